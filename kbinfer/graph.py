@@ -1,0 +1,210 @@
+"""An immutable typed graph in compressed sparse rows, with its vocabulary.
+
+A *fact* is a row (subject, relation, object) of positions in the vocabulary. A *step* is a
+relation with a direction: 2r follows relation r from subject to object and 2r + 1 goes back,
+so `step ^ 1` reverses a step.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kbinfer.vocabulary import Vocabulary
+
+BUCKETS = 16
+#: The smallest count in each bucket: exact up to 4, then about 1.6 times the one before.
+BUCKET_FLOORS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 35, 56, 90, 150, 260, 480, 1000])
+BUCKET_OF = (np.searchsorted(BUCKET_FLOORS, np.arange(1001), "right") - 1).astype(np.uint8)
+
+
+def bucket(counts: np.ndarray) -> np.ndarray:
+    return BUCKET_OF[np.minimum(counts, len(BUCKET_OF) - 1)]
+
+
+def sort_order(*columns: np.ndarray) -> np.ndarray:
+    """Return the stable order of rows of non-negative integers, first column first."""
+    count = len(columns[0])
+    sizes = [int(column.max(initial=0)) + 1 for column in columns]
+    if not 0 < math.prod(sizes) * count < 2**63:
+        return np.lexsort(columns[::-1])
+    packed = np.ravel_multi_index((*columns, np.arange(count)), (*sizes, count))
+    return np.sort(packed) % count  # sorting values is ten times as fast as sorting indices
+
+
+def group_starts(*columns: np.ndarray) -> np.ndarray:
+    """Return where each group of equal, adjacent rows begins."""
+    differs = np.zeros(len(columns[0]), bool)
+    differs[:1] = True
+    for column in columns:
+        differs[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(differs)
+
+
+def offsets(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def owners(start: np.ndarray) -> np.ndarray:
+    """Return, for each item of a list of lists, the list that holds it."""
+    return np.repeat(np.arange(len(start) - 1), np.diff(start))
+
+
+def distinct_facts(facts: np.ndarray) -> np.ndarray:
+    """Return each fact once, sorted by relation, subject and object: int32 (n, 3)."""
+    facts = np.asarray(facts, np.int32).reshape(-1, 3)
+    facts = facts[sort_order(facts[:, 1], facts[:, 0], facts[:, 2])]
+    return facts[group_starts(*facts.T)]
+
+
+def both_ways(facts: np.ndarray) -> np.ndarray:
+    """Return rows (entity, step, target): every fact forwards, then every fact backwards."""
+    forward = facts * np.array([1, 2, 1], np.int32)
+    return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], np.int32)])
+
+
+def as_facts(entity: np.ndarray, step: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the facts that these directed edges state."""
+    back = step % 2 == 1
+    columns = np.where(back, target, entity), step // 2, np.where(back, entity, target)
+    return np.stack(columns, axis=1).astype(np.int32)
+
+
+class Adjacency(NamedTuple):
+    """Edges in both directions, grouped into *runs* that share an entity and a step.
+
+    Entity v owns runs first[v]:first[v + 1], sorted by step. Run j leads to the sorted entities
+    target[start[j]:start[j + 1]]. far_fan[e] is the bucketed size of the run that holds the
+    reverse of edge e.
+    """
+
+    first: np.ndarray
+    step: np.ndarray
+    start: np.ndarray
+    target: np.ndarray
+    far_fan: np.ndarray
+
+    @classmethod
+    def of(cls, facts: np.ndarray, entities: int) -> "Adjacency":
+        """Index `facts`, which are in the order of `distinct_facts`."""
+        edges = both_ways(facts)
+        order = sort_order(edges[:, 0], edges[:, 1])
+        entity, step, target = (column[order] for column in edges.T)
+        heads = group_starts(entity, step)
+        start = np.append(heads, len(edges))
+        sizes = np.diff(start)
+        fan = np.empty(len(edges), np.uint8)
+        fan[order] = np.repeat(bucket(sizes), sizes)
+        first = offsets(np.bincount(entity[heads], minlength=entities))
+        far_fan = np.roll(fan, len(facts))[order]
+        return cls(first.astype(np.int32), step[heads], start.astype(np.int32), target, far_fan)
+
+
+class Questions(NamedTuple):
+    """Question i asks where `step[i]` leads from `entity[i]`.
+
+    It comes with the entities answer[start[i]:start[i + 1]]: its right answers in training, or
+    ones that must be scored whatever the model thinks of them.
+    """
+
+    entity: np.ndarray
+    step: np.ndarray
+    start: np.ndarray
+    answer: np.ndarray
+
+    @classmethod
+    def open(cls, entity: np.ndarray, step: np.ndarray) -> "Questions":
+        start = np.zeros(len(entity) + 1, np.int64)
+        return cls(entity.astype(np.int32), step.astype(np.int32), start, np.zeros(0, np.int32))
+
+    @classmethod
+    def of(cls, edges: np.ndarray) -> "Questions":
+        """Group rows (entity, step, answer) into questions, sorted by step and entity."""
+        entity, step, answer = distinct_facts(edges).T
+        heads = group_starts(step, entity)
+        return cls(entity[heads], step[heads], np.append(heads, len(answer)), answer.copy())
+
+    def take(self, chosen: np.ndarray) -> "Questions":
+        sizes = self.start[chosen + 1] - self.start[chosen]
+        start = offsets(sizes)
+        items = np.repeat(self.start[chosen] - start[:-1], sizes) + np.arange(start[-1])
+        return Questions(self.entity[chosen], self.step[chosen], start, self.answer[items])
+
+    def without_answers(self) -> "Questions":
+        return Questions.open(self.entity, self.step)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Facts over sorted ids and relation names, so nothing depends on a database's own ids."""
+
+    ids: Vocabulary
+    names: Vocabulary
+    relations: Vocabulary
+    facts: np.ndarray
+    adjacency: Adjacency
+
+    @classmethod
+    def build(
+        cls, ids: Vocabulary, names: Vocabulary, relations: Vocabulary, facts: np.ndarray
+    ) -> "Graph":
+        facts = distinct_facts(facts)
+        return cls(ids, names, relations, facts, Adjacency.of(facts, len(ids)))
+
+    @classmethod
+    def from_triples(
+        cls, subjects: list[str], relations: list[str], objects: list[str]
+    ) -> "Graph":
+        ids = Vocabulary.of(sorted({*subjects, *objects}))
+        types = Vocabulary.of(sorted(set(relations)))
+        columns = ids.find_all(subjects), types.find_all(relations), ids.find_all(objects)
+        return cls.build(ids, ids, types, np.stack(columns, axis=1))
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+    @property
+    def steps(self) -> int:
+        return 2 * len(self.relations)
+
+    @cached_property
+    def degree(self) -> np.ndarray:
+        return np.diff(self.adjacency.start[self.adjacency.first])
+
+    @cached_property
+    def relation_start(self) -> np.ndarray:
+        """Relation r owns facts[relation_start[r]:relation_start[r + 1]]."""
+        return offsets(np.bincount(self.facts[:, 1], minlength=len(self.relations)))
+
+    @cached_property
+    def digest(self) -> str:
+        """A fingerprint of the facts, ids and relations."""
+        total = hashlib.sha256()
+        for array in (*self.ids.packed, *self.relations.packed, self.facts):
+            total.update(array.reshape(-1).data)
+        return total.hexdigest()
+
+    def facts_of(self, relation: int) -> np.ndarray:
+        return self.facts[self.relation_start[relation] : self.relation_start[relation + 1]]
+
+    def without(self, hidden: np.ndarray) -> "Graph":
+        """Return the view that lacks the facts where the mask `hidden` is true."""
+        facts = self.facts[~hidden]
+        return replace(self, facts=facts, adjacency=Adjacency.of(facts, self.size))
+
+    def with_relations(self, relations: Vocabulary) -> "Graph":
+        """Return the view that numbers relations as `relations` does, and has no others."""
+        if self.relations.same_as(relations):
+            return self
+        facts = self.facts.copy()
+        facts[:, 1] = self.relations.positions_in(relations)[facts[:, 1]]
+        return Graph.build(self.ids, self.names, relations, facts[facts[:, 1] >= 0])
+
+    def encode(self, subjects: list[str], relations: list[str], objects: list[str]) -> np.ndarray:
+        """Return triples as facts, with -1 for each part that this graph lacks."""
+        ends = self.ids.find_all(subjects + objects).reshape(2, -1)
+        return np.stack([ends[0], self.relations.find_all(relations), ends[1]], axis=1)

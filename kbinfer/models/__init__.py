@@ -1,0 +1,1 @@
+"""Models: they see arrays and a path source, never a database."""

@@ -1,0 +1,1 @@
+"""The default model: learned walks, path types and embeddings under one combiner."""

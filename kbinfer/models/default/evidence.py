@@ -1,0 +1,179 @@
+"""Lists each question's candidates, and gathers what walks, rules and embeddings say of them."""
+
+import threading
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from kbinfer.graph import Graph, Questions, group_starts, offsets, owners
+from kbinfer.models.default.embedding import Embedding
+from kbinfer.models.default.plan import Plan
+from kbinfer.walks import rules
+from kbinfer.walks.learned.network import Network, Weights
+from kbinfer.walks.learned.ranking import OUTPUTS, rank
+from kbinfer.walks.learned.tape import Tape
+from kbinfer.walks.lookup import fans, int32
+from kbinfer.walks.rules import RuleBook, Tally
+from kbinfer.walks.select import Shortlists
+from kbinfer.walks.slots import CODES, Slots, slot_codes, vacancy
+from kbinfer.walks.vectors import inner_products, propose
+
+# Columns of the evidence. The first four are log-probabilities within the list.
+WALK, FIRST_GUESS, EMBEDDED, EMBEDDED_BACK = range(4)
+SHARES = 4
+RAW_EMBEDDED, UNEMBEDDED, SELF_LOOP = 4, 6, 7
+_RULES = slice(8, 8 + rules.FEATURES)
+_CODES = slice(_RULES.stop, _RULES.stop + 2 * CODES)
+_WALKED = slice(_CODES.stop, _CODES.stop + OUTPUTS)
+COLUMNS = _WALKED.stop
+
+import os
+_POOL = int(os.environ.get("POOL", 3072))  # entities that the embedding chooses from, beside the walks
+_LONE_POOL = 100_000  # and on its own
+_LEADS = int(os.environ.get("LEADS", 128))
+_WIDEST = 1024
+_LOWEST_SHARE = -20
+
+
+class Parts(NamedTuple):
+    walks: Network | None
+    rules: RuleBook
+    embedding: Embedding | None
+
+
+class Lists(NamedTuple):
+    """Question i owns the rows start[i]:start[i + 1]; the model's own choice comes first."""
+
+    start: np.ndarray
+    entity: np.ndarray
+    natural: np.ndarray
+    evidence: np.ndarray
+
+
+def by_list(reduce: np.ufunc, values: np.ndarray, start: np.ndarray, empty: float = 0) -> np.ndarray:
+    """Reduce the rows of each list."""
+    filled = np.diff(start) > 0
+    out = np.full((len(filled), *values.shape[1:]), empty, values.dtype)
+    out[filled] = reduce.reduceat(values, start[:-1][filled])
+    return out
+
+
+def log_shares(scores: np.ndarray, start: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Return the log-softmax of each list. Only `counted` rows add to its denominator."""
+    sizes, masked = np.diff(start), np.where(counted, scores, -1e4)
+    top = np.repeat(by_list(np.maximum, masked, start), sizes)
+    total = np.repeat(by_list(np.add, np.exp(masked - top), start), sizes)
+    return np.where(top > -1e4, scores - top - np.log(total), 0)
+
+
+def forget_embedding(evidence: np.ndarray, rows: np.ndarray) -> None:
+    """Describe these rows as for entities that have no vector: the walks speak for them."""
+    evidence[rows, EMBEDDED : EMBEDDED_BACK + 1] = evidence[rows, WALK : WALK + 1]
+    evidence[rows, RAW_EMBEDDED:UNEMBEDDED] = 0
+    evidence[rows, UNEMBEDDED] = 1
+
+
+class Gatherer:
+    """The parts of a model on one graph. vector_of: each entity's row in the embedding, or -1."""
+
+    def __init__(self, graph: Graph, parts: Parts, plan: Plan, vector_of: np.ndarray) -> None:
+        self.graph, self.parts, self.plan = graph, parts, plan
+        self.slots = Slots.of(graph)
+        known = parts.embedding.known[vector_of] if parts.embedding else False
+        self.vector_of = int32(np.where(known, vector_of, -1))
+        self._local = threading.local()
+        self._pool = lru_cache(1024)(self._make_pool)
+
+    @property
+    def tally(self) -> Tally:
+        if not hasattr(self._local, "tally"):
+            self._local.tally = Tally.of(self.graph.size)
+        return self._local.tally
+
+    def vacancy(self, step: int) -> np.ndarray:
+        return vacancy(self.graph.adjacency, self.slots, step)
+
+    def _make_pool(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the likeliest answers of any question of this step, and the embedding's pool."""
+        rate = self.vacancy(step ^ 1) * (1 + 0.05 * np.log1p(self.graph.degree, dtype=np.float32))
+        size = min(len(rate), _POOL if self.parts.walks else _LONE_POOL)
+        pool = np.argpartition(-rate, size - 1)[:size]
+        pool = int32(pool[np.argsort(-rate[pool])])
+        return pool, np.sort(pool[self.vector_of[pool] >= 0])
+
+    def gather(self, questions: Questions, at_least: int = 0) -> Lists:
+        """This is fastest when questions of one step stand together."""
+        known = fans(self.graph.adjacency, questions.entity, questions.step)
+        natural = np.maximum(np.minimum(self.plan.width + 2 * known, _WIDEST), at_least)
+        natural = np.minimum(natural, self.graph.size)
+        start = offsets(natural + np.diff(questions.start))
+        owner = owners(start)
+        own = np.arange(start[-1]) - start[owner] < natural[owner]
+        lists = Shortlists(start, natural, np.full(start[-1], -1, np.int32))
+        lists.entity[~own] = questions.answer
+        self._propose(questions, lists)
+        walked = self._walk(questions, lists, known)
+        filled = lists.entity >= 0
+        owner, own = owner[filled], own[filled]
+        start = offsets(np.bincount(owner, minlength=len(natural)))
+        lists = Shortlists(start, natural, lists.entity[filled])
+
+        x = np.zeros((len(owner), COLUMNS), np.float32)
+        x[:, _WALKED] = walked[filled]
+        for column, scores in enumerate(x[:, _WALKED].T[:2]):
+            x[:, WALK + column] = log_shares(scores, start, own)
+        self._embed(questions, Lists(start, lists.entity, own, x), owner)
+        x[:, :SHARES] = x[:, :SHARES].clip(_LOWEST_SHARE)
+        adjacency, step = self.graph.adjacency, questions.step[owner]
+        said = rules.evidence(adjacency, self.tally, self.parts.rules, questions, lists)
+        x[:, _RULES] = np.log(said + np.float32(3e-3))
+        asked = slot_codes(adjacency, self.slots, questions.entity, questions.step)
+        x[:, _CODES] = np.hstack([slot_codes(adjacency, self.slots, lists.entity, step ^ 1), asked[owner]])
+        x[:, SELF_LOOP] = lists.entity == questions.entity[owner]
+        return Lists(start, lists.entity, own, x)
+
+    def _propose(self, questions: Questions, lists: Shortlists) -> None:
+        embedding = self.parts.embedding
+        if embedding is None:
+            return
+        vector = self.vector_of[questions.entity]
+        probes = embedding.probes(vector, questions.step)
+        share = 0.5 if self.parts.walks else 1.0
+        heads = group_starts(questions.step, vector >= 0).tolist()
+        for first, last in pairwise([*heads, len(vector)]):
+            if vector[first] >= 0:
+                pool = self._pool(int(questions.step[first]))[1]
+                propose(
+                    self.graph.adjacency, embedding.entities, self.vector_of, pool,
+                    probes, questions, lists, first, last, share,
+                )  # fmt: skip
+
+    def _walk(self, questions: Questions, lists: Shortlists, known: np.ndarray) -> np.ndarray:
+        net = self.parts.walks
+        if net is None:
+            return np.zeros((len(lists.entity), OUTPUTS), np.float32)
+        wanted = np.maximum(_LEADS, lists.natural + np.minimum(known, _WIDEST)).tolist()
+        leads = [self._pool(step)[0][:n] for step, n in zip(questions.step.tolist(), wanted, strict=True)]
+        start = offsets(np.array([len(lead) for lead in leads]))
+        guests = int((np.diff(start) + np.diff(lists.start)).max())
+        if getattr(self._local, "guests", -1) < guests:
+            self._local.guests = room = max(guests, 4 * _WIDEST)
+            self._local.desk = Weights.of(net), Tape.of(net, self.graph.size, self.plan.answer_budget, room)
+        weights, tape = self._local.desk
+        led = Questions(questions.entity, questions.step, start, np.concatenate(leads))
+        budget, seed = self.plan.answer_budget, self.plan.seed
+        return rank(self.graph.adjacency, self.slots, net, weights, tape, led, lists, budget, seed)
+
+    def _embed(self, questions: Questions, lists: Lists, owner: np.ndarray) -> None:
+        x, embedding = lists.evidence, self.parts.embedding
+        source, vector = self.vector_of[questions.entity], self.vector_of[lists.entity]
+        known = (source[owner] >= 0) & (vector >= 0)
+        for back in (False, True) if embedding else ():
+            assert embedding
+            probes = embedding.probes(source, questions.step, back)
+            raw = inner_products(probes, owner, embedding.entities, vector.clip(0))
+            x[:, RAW_EMBEDDED + back] = raw
+            x[:, EMBEDDED + back] = log_shares(raw, lists.start, lists.natural & known)
+        forget_embedding(x, ~known)

@@ -1,0 +1,78 @@
+"""Trains the learned walks: each round hides some facts, and learns to find them from the rest."""
+
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from kbinfer.graph import Graph, Questions, both_ways, group_starts
+from kbinfer.models.default.plan import Plan
+from kbinfer.models.holdout import Holdout
+from kbinfer.parallel import batches, in_parallel
+from kbinfer.progress import Advance
+from kbinfer.walks.learned.network import Network, Weights
+from kbinfer.walks.learned.tape import Tape
+from kbinfer.walks.learned.training import GUESTS, Lesson, Moments, Sources, learn
+from kbinfer.walks.slots import Slots
+
+import os
+_RATE = float(os.environ.get("RATE", 0.15))
+_OWN_RATE = float(os.environ.get("OWN", 0.5))
+_BATCH = int(os.environ.get("BATCH", 4))
+_GRADIENT_FLOOR = float(os.environ.get("FLOOR", 0.03))
+_CHUNK = 128
+
+Job = tuple[Graph, Slots, Questions, float]
+
+
+def _in_small_groups(questions: Questions, rng: np.random.Generator) -> np.ndarray:
+    """Return a random order in which up to _BATCH questions of one step stay together."""
+    order = np.lexsort((rng.random(len(questions.step)), questions.step))
+    heads = group_starts(questions.step[order])
+    within = np.arange(len(order)) - np.repeat(heads, np.diff(heads, append=len(order)))
+    group = np.cumsum(within % _BATCH == 0)
+    return order[np.argsort(rng.permutation(len(order) + 1)[group], kind="stable")]
+
+
+def _jobs(
+    graph: Graph, holdout: Holdout, spare: np.ndarray, plan: Plan, rng: np.random.Generator
+) -> Iterator[Job]:
+    folds, done = round(1 / plan.hidden_share), 0
+    while True:
+        fold = np.where(spare, -1, rng.permutation(len(spare)) % folds)
+        for number in range(folds):
+            hidden = holdout.hide(fold == number)
+            view = graph.without(hidden)
+            slots, questions = Slots.of(view), Questions.of(both_ways(graph.facts[hidden]))
+            order = _in_small_groups(questions, rng)[: plan.visits - done]
+            for chunk in batches(len(order), _CHUNK):
+                yield view, slots, questions.take(order[chunk]), 1 - done / plan.visits
+                done += chunk.stop - chunk.start
+            if done == plan.visits:
+                return
+
+
+def fit_walks(
+    graph: Graph, holdout: Holdout, spare: np.ndarray, plan: Plan, threads: int, advance: Advance
+) -> Network:
+    """Return a network that has never been asked for a `spare` fact."""
+    rng = np.random.default_rng([plan.seed, 1])
+    net = Network.initial(graph.steps, plan.pushes, rng)
+    moments, local = Moments.of(net), threading.local()
+
+    def study(job: Job) -> int:
+        view, slots, questions, remaining = job
+        if not hasattr(local, "desk"):
+            local.desk = Weights.of(net), Tape.of(net, graph.size, plan.budget, GUESTS)
+        rate, seed = _RATE * remaining, plan.seed + int(remaining * 2**40)
+        lesson = Lesson(
+            plan.budget, plan.negatives, _BATCH, rate, rate * _OWN_RATE, _GRADIENT_FLOOR, seed
+        )
+        weights, tape = local.desk
+        sources = Sources(view.facts, view.relation_start)
+        learn(view.adjacency, slots, sources, net, moments, weights, tape, questions, lesson)
+        return len(questions.entity)
+
+    for count in in_parallel(study, _jobs(graph, holdout, spare, plan, rng), threads):
+        advance(count)
+    return net

@@ -1,0 +1,83 @@
+"""The settings of a fit. They follow from the effort and from the graph's statistics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kbinfer.graph import Graph
+from kbinfer.models.base import Effort, Options
+from kbinfer.models.holdout import Holdout
+
+WALKS, RULES, EMBEDDING = "walks", "rules", "embedding"
+_SPARSE_BRANCHING = 15
+
+
+@dataclass(frozen=True)
+class _Spending:
+    """What an effort may spend. Each figure is a cap, so a fit's cost is bounded."""
+
+    budget: int  # edges a push
+    visits: int  # questions that the walks learn from
+    passes: float  # times that a fact is hidden from them
+    dimensions: int
+    embedding_rows: int
+    pairs: int  # that path types are discovered from
+    held_questions: int  # that the combiner learns from
+    idle_questions: int  # with no hidden answer, for the probabilities
+    audited_facts: int
+
+
+_SPENDING = {
+    Effort.QUICK: _Spending(8000, 170_000, 1.5, 128, 400_000, 700, 10_000, 8_000, 10_000),
+    Effort.STANDARD: _Spending(16_000, 450_000, 4, 256, 1_000_000, 2000, 30_000, 30_000, 40_000),
+    Effort.THOROUGH: _Spending(32_000, 2_000_000, 8, 512, 6_000_000, 8000, 80_000, 120_000, 300_000),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: tuple[str, ...]
+    seed: int
+    # learned walks
+    pushes: int
+    budget: int
+    answer_budget: int
+    hidden_share: float
+    visits: int
+    negatives: int
+    # embeddings
+    dimensions: int
+    embedding_rows: int
+    embedding_rate: float
+    # the rest
+    pairs: int
+    width: int
+    held_questions: int
+    idle_questions: int
+    audited_facts: int
+
+    @classmethod
+    def of(cls, graph: Graph, holdout: Holdout, options: Options, parts: tuple[str, ...]) -> "Plan":
+        spend = _SPENDING[options.effort]
+        degree = graph.degree[graph.degree > 0]
+        branching = float(np.exp(np.average(np.log(degree), weights=degree)))
+        sparse = branching < _SPARSE_BRANCHING
+        reach = np.log(_SPENDING[Effort.STANDARD].budget) / np.log(max(branching, 2))
+        return cls(
+            parts=parts,
+            seed=options.seed,
+            pushes=int(np.clip(round(reach), 2, 6)),
+            budget=spend.budget,
+            answer_budget=2 * spend.budget,
+            hidden_share=0.05 if sparse else 0.1,
+            visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
+            negatives=32 if sparse else 96,
+            dimensions=spend.dimensions,
+            embedding_rows=spend.embedding_rows,
+            embedding_rate=0.3 if sparse else 0.1,
+            pairs=spend.pairs,
+            width=64,
+            held_questions=spend.held_questions,
+            idle_questions=spend.idle_questions,
+            audited_facts=spend.audited_facts,
+        )

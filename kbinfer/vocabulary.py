@@ -1,0 +1,63 @@
+"""Lists of strings held in two flat arrays, so that they can be memory-mapped."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Packed(NamedTuple):
+    """String i is the UTF-8 text in data[offsets[i]:offsets[i + 1]]."""
+
+    data: np.ndarray
+    offsets: np.ndarray
+
+
+class Vocabulary:
+    """An immutable list of strings. `find` needs them sorted."""
+
+    def __init__(self, packed: Packed) -> None:
+        self.packed = packed
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Vocabulary":
+        encoded = [text.encode() for text in texts]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+        return cls(Packed(np.frombuffer(b"".join(encoded), np.uint8), offsets))
+
+    def __len__(self) -> int:
+        return len(self.packed.offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        data, offsets = self.packed
+        return data[offsets[index] : offsets[index + 1]].tobytes().decode()
+
+    def same_as(self, other: "Vocabulary") -> bool:
+        return all(map(np.array_equal, self.packed, other.packed))
+
+    def tolist(self) -> list[str]:
+        data = self.packed.data.tobytes()
+        return [data[a:b].decode() for a, b in pairwise(self.packed.offsets.tolist())]
+
+    def take(self, indices: np.ndarray) -> list[str]:
+        data, offsets = memoryview(self.packed.data.data), self.packed.offsets
+        spans = zip(offsets[indices].tolist(), offsets[indices + 1].tolist(), strict=True)
+        return [str(data[a:b], "utf-8") for a, b in spans]
+
+    def find(self, text: str) -> int:
+        """Return the position of `text`, or -1."""
+        at = bisect_left(self, text)
+        return at if at < len(self) and self[at] == text else -1
+
+    def find_all(self, texts: Iterable[str]) -> np.ndarray:
+        """Return the position of each text, or -1: int32."""
+        position = {text: i for i, text in enumerate(self.tolist())}
+        return np.array([position.get(text, -1) for text in texts], np.int32)
+
+    def positions_in(self, other: "Vocabulary") -> np.ndarray:
+        """Return where each of these strings stands in `other`, or -1: int32."""
+        if self.same_as(other):
+            return np.arange(len(self), dtype=np.int32)
+        return other.find_all(self.tolist())
