@@ -9,12 +9,13 @@ import hashlib
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kbinfer.vocabulary import Vocabulary
+from kbinfer.vocabulary import Packed, Vocabulary
 
+_TEXTS = ("ids", "names", "relations")
 BUCKETS = 16
 #: The smallest count in each bucket: exact up to 4, then about 1.6 times the one before.
 BUCKET_FLOORS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 35, 56, 90, 150, 260, 480, 1000])
@@ -163,6 +164,17 @@ class Graph:
         columns = ids.find_all(subjects), types.find_all(relations), ids.find_all(objects)
         return cls.build(ids, ids, types, np.stack(columns, axis=1))
 
+    def state(self) -> dict[str, Any]:
+        texts = {name: getattr(self, name).packed for name in _TEXTS}
+        return {**texts, "facts": self.facts, "adjacency": self.adjacency, "digest": self.digest}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Graph":
+        ids, names, relations = (Vocabulary(Packed(**state[name])) for name in _TEXTS)
+        graph = cls(ids, names, relations, state["facts"], Adjacency(**state["adjacency"]))
+        graph.__dict__["digest"] = state["digest"]
+        return graph
+
     @property
     def size(self) -> int:
         return len(self.ids)
@@ -203,6 +215,38 @@ class Graph:
         facts = self.facts.copy()
         facts[:, 1] = self.relations.positions_in(relations)[facts[:, 1]]
         return Graph.build(self.ids, self.names, relations, facts[facts[:, 1] >= 0])
+
+    def facts_in(self, other: "Graph") -> np.ndarray:
+        """Return these facts as `other` numbers them, with -1 for each part that it lacks."""
+        facts = self.ids.positions_in(other.ids)[self.facts * [1, 0, 1]]
+        facts[:, 1] = self.relations.positions_in(other.relations)[self.facts[:, 1]]
+        return facts
+
+    def find(self, facts: np.ndarray) -> np.ndarray:
+        """Return where each fact stands in `self.facts`, or -1. Parts may be -1."""
+        places = np.full(len(facts), -1)
+        whole = np.flatnonzero((facts >= 0).all(1))
+        whole = whole[sort_order(facts[whole, 1])]
+        for rows in np.split(whole, group_starts(facts[whole, 1])[1:]) if len(whole) else ():
+            relation = facts[rows[0], 1]
+            known, wanted = (f[:, 0].astype(np.int64) << 32 | f[:, 2] for f in (self.facts_of(relation), facts[rows]))
+            at = np.searchsorted(known, wanted)
+            found = np.append(known, -1)[at] == wanted
+            places[rows[found]] = self.relation_start[relation] + at[found]
+        return places
+
+    def has(self, facts: np.ndarray) -> np.ndarray:
+        return self.find(facts) >= 0
+
+    def mask(self, facts: np.ndarray) -> np.ndarray:
+        """Return which of `self.facts` are among `facts`."""
+        chosen = np.zeros(len(self.facts) + 1, bool)
+        chosen[self.find(facts)] = True
+        return chosen[:-1]
+
+    def decode(self, facts: np.ndarray) -> tuple[list[str], list[str], list[str]]:
+        """Return the subjects' ids, the relations and the objects' ids."""
+        return self.ids.take(facts[:, 0]), self.relations.take(facts[:, 1]), self.ids.take(facts[:, 2])
 
     def encode(self, subjects: list[str], relations: list[str], objects: list[str]) -> np.ndarray:
         """Return triples as facts, with -1 for each part that this graph lacks."""

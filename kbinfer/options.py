@@ -9,6 +9,13 @@ class Effort(StrEnum):
     THOROUGH = "thorough"
 
 
+class ModelName(StrEnum):
+    DEFAULT = "default"
+    EMBEDDING = "embedding"
+
+
 MIN_PROBABILITY = 0.5
 MOST_INFERRED = 100_000
 ERROR_RATE = 0.01
+WORKSPACE = ".kbinfer"
+DEMO_WORKSPACE = ".kbinfer-demo"

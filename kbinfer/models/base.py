@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from kbinfer.graph import Graph, Questions
-from kbinfer.options import Effort as Effort  # noqa: PLC0414
+from kbinfer.options import Effort
 from kbinfer.parallel import usable_cores
 from kbinfer.vocabulary import Vocabulary
 
@@ -46,10 +46,10 @@ class Explanations(NamedTuple):
 
 
 class Doubts(NamedTuple):
-    """For stored facts: the chance that each is true, and the measurements behind it."""
+    """How much likelier each fact's surroundings are for an error, and their measurements."""
 
-    probability: np.ndarray
-    features: np.ndarray
+    odds_ratio: np.ndarray
+    numbers: np.ndarray
 
 
 class Reasoner(Protocol):
@@ -62,17 +62,14 @@ class Reasoner(Protocol):
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
 
-    def fact_steps(self) -> np.ndarray:
-        """Return, by relation, the step whose question gives a whole fact its probability."""
-
     def promising(self, step: int) -> np.ndarray:
         """Return the entities for which `step` is worth asking."""
 
     def explain(self, facts: np.ndarray) -> Explanations:
         """Say what speaks for each fact, leaving out the fact itself."""
 
-    def doubt(self, facts: np.ndarray, error_rate: float) -> Doubts:
-        """Judge stored facts, each with itself hidden."""
+    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> Doubts:
+        """Judge each fact as if it were stored, on the graph less the same row of `hidden`."""
 
 
 class Model(Protocol):
@@ -86,6 +83,13 @@ class Model(Protocol):
         """The relations that it has learned to predict."""
 
     @property
+    def fact_steps(self) -> np.ndarray:
+        """By relation, the step whose question gives a whole fact its probability."""
+
+    @property
     def summary(self) -> dict[str, Any]: ...
+
+    def state(self) -> dict[str, Any]:
+        """Return what to save: JSON values and arrays."""
 
     def on(self, graph: Graph) -> Reasoner: ...

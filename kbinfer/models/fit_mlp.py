@@ -43,17 +43,16 @@ def fit_mlp(
     learned = [tensor.requires_grad_() for tensor in net[2:]]
     decayed = [tensor for tensor in learned if tensor.dim() == 2]
     means, squares = ([torch.zeros_like(tensor) for tensor in learned] for _ in range(2))
-    with torch_threads(1):
-        for step, batch in enumerate(data, 1):
-            value = loss(lambda x, group: net(x, group, torch.matmul), *map(torch.from_numpy, batch))
-            gradients = torch.autograd.grad(value, learned)
-            pace = rate * min(10 * step / steps, 1.1 - 1.1 * (step - 1) / steps)
-            with torch.no_grad():
-                for tensor in decayed:
-                    tensor.mul_(1 - pace * decay)
-                size = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-                for tensor, gradient, mean, square in zip(learned, gradients, means, squares, strict=True):
-                    mean.lerp_(gradient, 0.1).add_(1e-20)  # never a slow denormal
-                    square.lerp_(gradient.square_().add_(1e-14), 0.01)
-                    tensor.addcdiv_(mean, square.sqrt(), value=-size)
+    for step, batch in enumerate(data, 1):
+        value = loss(lambda x, group: net(x, group, torch.matmul), *map(torch.from_numpy, batch))
+        gradients = torch.autograd.grad(value, learned)
+        pace = rate * min(10 * step / steps, 1.1 - 1.1 * (step - 1) / steps)
+        with torch.no_grad():
+            for tensor in decayed:
+                tensor.mul_(1 - pace * decay)
+            size = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+            for tensor, gradient, mean, square in zip(learned, gradients, means, squares, strict=True):
+                mean.lerp_(gradient, 0.1).add_(1e-20)  # never a slow denormal
+                square.lerp_(gradient.square_().add_(1e-14), 0.01)
+                tensor.addcdiv_(mean, square.sqrt(), value=-size)
     return Mlp(*(tensor.detach().numpy() for tensor in net))

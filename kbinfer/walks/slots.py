@@ -43,6 +43,11 @@ def _cell(steps: int, wanted: int, held: int) -> int:
     return (wanted * steps + held) & (_MOST_AFFINITIES - 1)
 
 
+@inlined
+def affinity_of(slots: Slots, wanted: int, held: int) -> float:
+    return slots.affinity[_cell(slots.steps, wanted, held)]
+
+
 @kernel
 def _affinities(graph: Adjacency, steps: int) -> np.ndarray:
     share = np.full(steps, 3.0, np.float32)  # three imagined holders keep rare steps modest
@@ -77,7 +82,7 @@ def describe(graph: Adjacency, slots: Slots, entity: int, step: int, less: int) 
             continue
         if held == step ^ 1:
             reverse = size
-        affinity = slots.affinity[_cell(slots.steps, step, held)]
+        affinity = affinity_of(slots, step, held)
         total += affinity
         top = max(top, affinity)
         others += 1

@@ -34,6 +34,8 @@ _POOL = int(os.environ.get("POOL", 3072))  # entities that the embedding chooses
 _LONE_POOL = 100_000  # and on its own
 _LEADS = int(os.environ.get("LEADS", 128))
 _WIDEST = 1024
+_PRECISE = 0.3  # a rule that is this precise makes its questions worth asking
+_PROMISING = 0.03
 _LOWEST_SHARE = -20
 
 
@@ -94,6 +96,12 @@ class Gatherer:
 
     def vacancy(self, step: int) -> np.ndarray:
         return vacancy(self.graph.adjacency, self.slots, step)
+
+    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return, by entity, how likely `step` is to lack an answer, and whether to ask."""
+        found = rules.promise(self.graph.adjacency, self.tally, self.parts.rules, step, _PRECISE)
+        promise = np.maximum(self.vacancy(step), found)
+        return promise, promise >= _PROMISING
 
     def _make_pool(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the likeliest answers of any question of this step, and the embedding's pool."""

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from kbinfer.graph import offsets, owners
-from kbinfer.models.default.evidence import SHARES, Lists, by_list, forget_embedding, log_shares
+from kbinfer.models.default.evidence import SHARES, Lists, by_list, forget_embedding
 from kbinfer.models.default.heads import blended
 from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
@@ -57,12 +56,12 @@ def _loss(
 
 
 def fit_combiner(
-    start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, usable: np.ndarray, seed: int
+    start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, seed: int
 ) -> Mlp:
-    """Learn from the `usable` lists to put the rows where `right` is true first."""
+    """Learn to put the rows where `right` is true first."""
     rng = np.random.default_rng([seed, 5])
     answers = by_list(np.add, right.astype(np.int64), lists.start)
-    chosen = np.flatnonzero(usable & (answers > 0))
+    chosen = np.flatnonzero(answers)
     if len(chosen) == 0:
         return start
     guess = lists.evidence[:, :SHARES] @ (0.3 * start.last_bias[1:])

@@ -33,12 +33,12 @@ def _turn(left: torch.Tensor, right: torch.Tensor, conjugate: bool = False) -> t
 
 
 class _Table:
-    """Vectors that Adagrad updates row by row."""
+    """Vectors under Adagrad, which only touches the rows of a batch."""
 
     def __init__(self, rows: int, plan: Plan, rng: np.random.Generator, device: torch.device) -> None:
         start = rng.standard_normal((rows, plan.dimensions), np.float32) * 0.01
         self.values = torch.from_numpy(start).to(device)
-        self._moment = torch.full((rows, 1), 1e-12, device=device)
+        self._moment = torch.full_like(self.values, 1e-12)
         self._rate = plan.embedding_rate
 
     def update(self, rows: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor, uses: torch.Tensor) -> None:
@@ -46,9 +46,9 @@ class _Table:
         z = x.view(torch.complex64)
         modulus = (z * z.conj()).mul_(1 + 1j).view(torch.float32).sqrt_()
         gradient.addcmul_(modulus.mul_(3 * _N3 * uses[:, None]), x)
-        moment = self._moment[rows] + gradient.norm(dim=1, keepdim=True) ** 2 / x.shape[1]
-        self._moment[rows] = moment
-        self.values.index_copy_(0, rows, x.addcmul_(gradient, -self._rate * moment.rsqrt()))
+        moment = self._moment.index_select(0, rows).addcmul_(gradient, gradient)
+        self._moment.index_copy_(0, rows, moment)
+        self.values.index_copy_(0, rows, x.addcmul_(gradient, moment.rsqrt_(), value=-self._rate))
 
 
 class EmbeddingTrainer:

@@ -54,11 +54,11 @@ def _keep_best(paths: np.ndarray, counts: np.ndarray, back: int) -> tuple[np.nda
 
 
 def fit_rules(
-    graph: Graph, examples: np.ndarray, source: PathSource, plan: Plan, advance: Advance
+    graph: Graph, examples: np.ndarray, steps: np.ndarray, source: PathSource, plan: Plan, advance: Advance
 ) -> RuleBook:
     """Learn from `examples`, which are facts of `graph` sorted by relation."""
     rng = np.random.default_rng([plan.seed, 3])
-    tally, steps = Tally.of(graph.size), fact_steps(graph)
+    tally = Tally.of(graph.size)
     start = offsets(np.bincount(examples[:, 1], minlength=len(steps)))
     pairs = int(np.clip(plan.pairs // max(1, np.count_nonzero(np.diff(start))), *_PAIRS))
     parts = []

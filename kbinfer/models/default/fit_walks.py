@@ -12,8 +12,8 @@ from kbinfer.parallel import batches, in_parallel
 from kbinfer.progress import Advance
 from kbinfer.walks.learned.network import Network, Weights
 from kbinfer.walks.learned.tape import Tape
-from kbinfer.walks.learned.training import GUESTS, Lesson, Moments, Sources, learn
-from kbinfer.walks.slots import Slots
+from kbinfer.walks.learned.training import GUESTS, Decoys, Lesson, Moments, learn
+from kbinfer.walks.slots import Slots, vacancy
 
 import os
 _RATE = float(os.environ.get("RATE", 0.15))
@@ -21,6 +21,9 @@ _OWN_RATE = float(os.environ.get("OWN", 0.5))
 _BATCH = int(os.environ.get("BATCH", 4))
 _GRADIENT_FLOOR = float(os.environ.get("FLOOR", 0.03))
 _CHUNK = 128
+_MOST_DECOYS = 2_000_000
+_EVEN_SHARE = float(os.environ.get('EV',0.15))
+_POW=float(os.environ.get('POW',1))
 
 Job = tuple[Graph, Slots, Questions, float]
 
@@ -32,6 +35,19 @@ def _in_small_groups(questions: Questions, rng: np.random.Generator) -> np.ndarr
     within = np.arange(len(order)) - np.repeat(heads, np.diff(heads, append=len(order)))
     group = np.cumsum(within % _BATCH == 0)
     return order[np.argsort(rng.permutation(len(order) + 1)[group], kind="stable")]
+
+
+def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
+    """Draw mostly the entities that are likely to lack a step, since questions are offered those."""
+    shape = graph.steps, int(np.clip(_MOST_DECOYS // graph.steps, 256, 4 * graph.size))
+    decoys, slots = Decoys(np.zeros(shape, np.int32), np.ones(shape, np.float32)), Slots.of(graph)
+    for relation in np.unique(graph.facts[holdout.eligible, 1]).tolist():
+        for step in (2 * relation, 2 * relation + 1):
+            chance = vacancy(graph.adjacency, slots, step ^ 1).astype(np.float64) ** _POW
+            chance = (1 - _EVEN_SHARE) * chance / chance.sum() + _EVEN_SHARE / graph.size
+            decoys.entity[step] = rng.permutation(np.repeat(np.arange(graph.size), rng.multinomial(shape[1], chance)))
+            decoys.chance[step] = chance[decoys.entity[step]]
+    return decoys
 
 
 def _jobs(
@@ -58,7 +74,7 @@ def fit_walks(
     """Return a network that has never been asked for a `spare` fact."""
     rng = np.random.default_rng([plan.seed, 1])
     net = Network.initial(graph.steps, plan.pushes, rng)
-    moments, local = Moments.of(net), threading.local()
+    moments, decoys, local = Moments.of(net), _decoys(graph, holdout, rng), threading.local()
 
     def study(job: Job) -> int:
         view, slots, questions, remaining = job
@@ -69,8 +85,7 @@ def fit_walks(
             plan.budget, plan.negatives, _BATCH, rate, rate * _OWN_RATE, _GRADIENT_FLOOR, seed
         )
         weights, tape = local.desk
-        sources = Sources(view.facts, view.relation_start)
-        learn(view.adjacency, slots, sources, net, moments, weights, tape, questions, lesson)
+        learn(view.adjacency, slots, decoys, net, moments, weights, tape, questions, lesson)
         return len(questions.entity)
 
     for count in in_parallel(study, _jobs(graph, holdout, spare, plan, rng), threads):

@@ -3,7 +3,7 @@
 The formulas serve NumPy when answering and torch when fitting.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from kbinfer.models.default.evidence import SHARES, Lists, by_list, log_shares
 from kbinfer.models.mlp import Mlp
 
 _SUREST_ODDS = 7.0  # log-odds; no amount of evidence makes an absent fact certain
+
+
+class Heads(NamedTuple):
+    """`shift`, by relation, turns log-odds on the training view into those on the whole graph."""
+
+    combiner: Mlp
+    calibrator: Mlp
+    shift: np.ndarray
 
 
 def blended(outputs: Any, evidence: Any) -> Any:
@@ -40,11 +48,8 @@ def rising(outputs: Any, scores: Any) -> Any:
     return outputs[..., 0] + curve + 0.05 * scores
 
 
-def probabilities(
-    calibrator: Mlp, shift: np.ndarray, lists: Lists, step: np.ndarray, scores: np.ndarray
-) -> np.ndarray:
-    """`shift`, by relation, turns log-odds on the training view into those on the whole graph."""
+def probabilities(heads: Heads, lists: Lists, step: np.ndarray, scores: np.ndarray) -> np.ndarray:
     owner = owners(lists.start)
-    outputs = calibrator(digest(lists, scores), step).astype(np.float64)[owner]
-    odds = rising(outputs, scores.astype(np.float64)) + shift[step // 2][owner]
+    outputs = heads.calibrator(digest(lists, scores), step).astype(np.float64)[owner]
+    odds = rising(outputs, scores.astype(np.float64)) + heads.shift[step // 2][owner]
     return 1 / (1 + np.exp(-odds.clip(-700)) + np.exp(-_SUREST_ODDS))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kbinfer.graph import Graph
-from kbinfer.models.base import Effort, Options
+from kbinfer.models.base import Options
 from kbinfer.models.holdout import Holdout
+from kbinfer.options import Effort
 
-WALKS, RULES, EMBEDDING = "walks", "rules", "embedding"
+WALKS, RULES, EMBEDDING, AUDIT = "walks", "rules", "embedding", "audit"
 _SPARSE_BRANCHING = 15
 
 

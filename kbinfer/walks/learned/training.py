@@ -18,19 +18,19 @@ from kbinfer.walks.learned.network import (
 )
 from kbinfer.walks.learned.tape import MOST_PULLERS, Tape, finish, invite, level_size
 from kbinfer.walks.lookup import edge_span
-from kbinfer.walks.rows import WIDTH, accumulate, dot, load, sqrt, store, table
+from kbinfer.walks.rows import WIDTH, Row, accumulate, dot, load, sqrt, store, table
 from kbinfer.walks.slots import Slots
 
 MOST_ANSWERS = 12  # answers of one question that count in one visit
-_FAR_DRAWS = 24  # far negatives drawn by frequency in the slot, and as many drawn evenly
-GUESTS = MOST_ANSWERS + 2 * _FAR_DRAWS
+_FAR_DRAWS = 64
+GUESTS = MOST_ANSWERS + _FAR_DRAWS
 _FIRST_GUESS_WEIGHT = 0.3
 _MEMORY = 0.999  # of the squared gradients
 _DAMPING = 0.1
 
 
 class Moments(NamedTuple):
-    """Sums of squared gradients: by weight, but only by row for the large `own` table."""
+    """Sums of squared gradients, shaped like the network."""
 
     shared: np.ndarray
     own: np.ndarray
@@ -38,8 +38,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, net: Network) -> "Moments":
-        own = np.zeros(len(net.own), np.float32)
-        return cls(table(len(net.shared)), own, table(len(net.matrices)))
+        return cls(table(len(net.shared)), table(len(net.own)), table(len(net.matrices)))
 
 
 class Lesson(NamedTuple):
@@ -54,20 +53,18 @@ class Lesson(NamedTuple):
     seed: int
 
 
-class Sources(NamedTuple):
-    """The facts of the view by relation, to draw far negatives from."""
+class Decoys(NamedTuple):
+    """By step, entities drawn as far negatives, and the chance that one draw gives each."""
 
-    facts: np.ndarray
-    start: np.ndarray
+    entity: np.ndarray
+    chance: np.ndarray
 
 
 @inlined
-def _adagrad(rows: np.ndarray, moments: np.ndarray, gradient: np.ndarray, i: int, rate: float) -> None:
-    change = load(gradient, i)
+def _adagrad(rows: np.ndarray, moments: np.ndarray, i: int, change: Row, rate: float) -> None:
     moment = load(moments, i) * _MEMORY + change * change + 1e-12  # never a slow denormal
     store(moments, i, moment)
     accumulate(rows, i, change * -rate / sqrt(moment + _DAMPING))
-    store(gradient, i, 0)
 
 
 @routine
@@ -86,15 +83,15 @@ def _descend(net: Network, moments: Moments, weights: Weights, lesson: Lesson) -
     credit_asked_rows(net, weights)
     for row in weights.used[: weights.status[0]]:
         change = load(weights.gradient, row)
-        square = dot(change, change) / WIDTH
-        if square > 0:
+        if dot(change, change) > 0:
             own = own_row(net, weights.status[1], row)
-            moment = moments.own[own] * _MEMORY + square
-            moments.own[own] = moment
-            accumulate(net.own, own, change * (-lesson.own_rate / np.sqrt(moment + _DAMPING)))
-            _adagrad(net.shared, moments.shared, weights.gradient, row, lesson.rate)
+            _adagrad(net.own, moments.own, own, change, lesson.own_rate)
+            _adagrad(net.shared, moments.shared, row, change, lesson.rate)
+            store(weights.gradient, row, 0)
     for row in range(len(net.matrices)):
-        _adagrad(net.matrices, moments.matrices, weights.matrix_gradient, row, lesson.rate)
+        change = load(weights.matrix_gradient, row)
+        _adagrad(net.matrices, moments.matrices, row, change, lesson.rate)
+        store(weights.matrix_gradient, row, 0)
 
 
 @routine
@@ -131,22 +128,13 @@ def _softmax_gradient(scores: np.ndarray, chances: np.ndarray, right: int, weigh
 
 
 @routine
-def _invite_far(
-    graph: Adjacency, sources: Sources, net: Network, tape: Tape, step: int, key: int, chance: np.ndarray
-) -> None:
+def _invite_far(decoys: Decoys, net: Network, tape: Tape, step: int, key: int, chance: np.ndarray) -> None:
     """Add negatives that no walker reached, each with the chance that it had of being drawn."""
-    entities = len(graph.first) - 1
-    low = sources.start[step >> 1]
-    facts = sources.start[(step >> 1) + 1] - low
-    before = level_size(tape, net.pushes)
     for draw in range(_FAR_DRAWS):
-        invite(net, tape, mix(key, 100 + draw) % entities)
-        if facts:
-            invite(net, tape, sources.facts[low + mix(key, 200 + draw) % facts, 2 - 2 * (step & 1)])
-    for place in range(before, level_size(tape, net.pushes)):
-        first, last = edge_span(graph, tape.node[place], step ^ 1)
-        expected = _FAR_DRAWS * (1 / entities + (last - first) / max(facts, 1))
-        chance[place] = -np.expm1(-expected)
+        at = (key % decoys.entity.shape[1] + draw) % decoys.entity.shape[1]
+        if tape.place[decoys.entity[step, at]] < 0:
+            place = invite(net, tape, decoys.entity[step, at])
+            chance[place] = -np.expm1(-_FAR_DRAWS * decoys.chance[step, at])
 
 
 @routine
@@ -196,7 +184,7 @@ def _draw_negatives(
 def learn(
     graph: Adjacency,
     slots: Slots,
-    sources: Sources,
+    decoys: Decoys,
     net: Network,
     moments: Moments,
     weights: Weights,
@@ -219,7 +207,7 @@ def learn(
         reached = spread(graph, slots, net, weights, tape, source, lesson.budget, key)
         for place in range(reached):
             chance[place] = 1
-        _invite_far(graph, sources, net, tape, step, key, chance)
+        _invite_far(decoys, net, tape, step, key, chance)
         right = min(len(answers), MOST_ANSWERS)
         for i in range(right):
             chosen = (key % len(answers) + i * len(answers) // right) % len(answers)

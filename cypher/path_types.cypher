@@ -1,0 +1,71 @@
+// The types of the paths of one to three facts that join pairs of entities.
+//
+// :param {pairs: [['alice', 'paris']], types: null, hidden: [], hub: 1000, fanout: 25, limit: 50}
+//
+// pairs   lists of two ids
+// types   the relations that a path may use, or null for all
+// hidden  lists of subject id, relation and object id: facts that no path may use
+// hub     no path passes through an entity that has more facts than this
+// fanout  a path of three facts starts with one of the first so many neighbours, by id, of each
+//         relation and direction
+//
+// Each row is a path type, with the number of pairs that it joins and the number of its paths.
+// `steps` alternates a relation and whether the path follows it backwards.
+CALL {
+  UNWIND $hidden AS fact
+  MATCH (s:Entity {id: fact[0]})
+  MATCH (o:Entity {id: fact[2]})
+  MATCH (s)-[r]->(o)
+  WHERE type(r) = fact[1]
+  RETURN collect(r) AS hidden
+}
+UNWIND $pairs AS pair
+MATCH (a:Entity {id: pair[0]})
+MATCH (b:Entity {id: pair[1]})
+WHERE a <> b
+CALL {
+  WITH b
+  MATCH (b)-[:!INFERRED&!SUSPECT]-(m)
+  RETURN collect(m) AS around
+}
+CALL {
+  WITH a, b, hidden
+  MATCH (a)-[r:!INFERRED&!SUSPECT]-(b)
+  WHERE NOT r IN hidden
+  RETURN DISTINCT [type(r), startNode(r) <> a] AS steps, 1 AS paths
+  UNION ALL
+  WITH a, b, hidden, around
+  MATCH (a)-[r:!INFERRED&!SUSPECT]-(near)
+  WHERE near:Entity AND near <> a AND near <> b AND NOT r IN hidden
+    AND COUNT { (near)--() } - COUNT { (near)-[:INFERRED|SUSPECT]-() } <= $hub
+  WITH a, b, hidden, around, [type(r), startNode(r) <> a] AS first, near
+  ORDER BY near.id
+  WITH a, b, hidden, around, first, collect(DISTINCT near) AS nears
+  CALL {
+    // Ways to come within one fact of b: by one fact, or by two.
+    WITH first, nears, around
+    UNWIND nears AS far
+    WITH first, far WHERE far IN around
+    RETURN far, first AS start, far AS near
+    UNION ALL
+    WITH a, b, hidden, first, nears, around
+    UNWIND nears[..$fanout] AS near
+    MATCH (near)-[r:!INFERRED&!SUSPECT]-(far)
+    WHERE far IN around AND far <> a AND far <> b AND far <> near
+    WITH DISTINCT far, first + [type(r), startNode(r) <> near] AS start, near, r IN hidden AS unseen
+    WHERE NOT unseen
+    RETURN far, start, near
+  }
+  WITH b, hidden, far, collect(start) AS starts
+  WHERE far:Entity AND COUNT { (far)--() } - COUNT { (far)-[:INFERRED|SUSPECT]-() } <= $hub
+  MATCH (far)-[r:!INFERRED&!SUSPECT]-(b)
+  WHERE NOT r IN hidden
+  WITH DISTINCT far, starts, [type(r), endNode(r) <> b] AS last
+  UNWIND starts AS start
+  RETURN start + last AS steps, count(*) AS paths
+}
+WITH steps, count(*) AS pairs, sum(paths) AS paths
+WHERE $types IS NULL OR all(i IN range(0, size(steps) - 1, 2) WHERE steps[i] IN $types)
+RETURN steps, pairs, paths
+ORDER BY pairs DESC, size(steps), steps
+LIMIT $limit

@@ -1,0 +1,101 @@
+"""A fitted default model, its saved form, and how it answers."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from kbinfer.errors import ModelError
+from kbinfer.graph import Graph, Questions, offsets, owners, sort_order
+from kbinfer.models.base import Answers, Doubts, Explanations
+from kbinfer.models.default.auditor import Auditor, fold_of, measure, oriented
+from kbinfer.models.default.embedding import Embedding
+from kbinfer.models.default.evidence import Gatherer, Parts
+from kbinfer.models.default.heads import Heads, combine, probabilities
+from kbinfer.models.default.plan import Plan
+from kbinfer.models.mlp import Mlp
+from kbinfer.models.reasons import Explainer
+from kbinfer.vocabulary import Packed, Vocabulary
+from kbinfer.walks.learned.network import Network
+from kbinfer.walks.lookup import stored
+from kbinfer.walks.rules import RuleBook
+
+
+@dataclass(frozen=True)
+class DefaultModel:
+    ids: Vocabulary
+    relations: Vocabulary
+    targets: np.ndarray
+    fact_steps: np.ndarray
+    plan: Plan
+    parts: Parts
+    heads: Heads
+    auditor: Auditor | None
+    summary: dict[str, Any]
+
+    def on(self, graph: Graph) -> "DefaultReasoner":
+        return DefaultReasoner(self, graph.with_relations(self.relations))
+
+    def state(self) -> dict[str, Any]:
+        texts = {"ids": self.ids.packed, "relations": self.relations.packed}
+        return vars(self) | texts | {"plan": asdict(self.plan)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "DefaultModel":
+        parts, heads, auditor = state["parts"], state["heads"], state["auditor"]
+        return cls(
+            Vocabulary(Packed(**state["ids"])),
+            Vocabulary(Packed(**state["relations"])),
+            state["targets"],
+            state["fact_steps"],
+            Plan(**state["plan"]),
+            Parts(
+                parts["walks"] and Network(**parts["walks"]),
+                RuleBook(**parts["rules"]),
+                parts["embedding"] and Embedding(**parts["embedding"]),
+            ),
+            Heads(Mlp(**heads["combiner"]), Mlp(**heads["calibrator"]), heads["shift"]),
+            auditor and Auditor(**auditor | {"network": Mlp(**auditor["network"])}),
+            state["summary"],
+        )
+
+
+class DefaultReasoner:
+    def __init__(self, model: DefaultModel, graph: Graph) -> None:
+        self.graph, self._model = graph, model
+        self._as_learned = graph.ids.positions_in(model.ids)
+        self._gatherer = Gatherer(graph, model.parts, model.plan, self._as_learned)
+        self._explainer = Explainer(graph, model.parts.rules, model.fact_steps)
+
+    def ask(self, questions: Questions, at_least: int = 0) -> Answers:
+        lists, heads = self._gatherer.gather(questions, at_least), self._model.heads
+        scores = combine(heads.combiner, lists, questions.step)
+        chance = probabilities(heads, lists, questions.step, scores)
+        owner = owners(lists.start)
+        order = sort_order(owner, lists.entity)
+        repeated = (np.diff(owner[order], prepend=-1) == 0) & (np.diff(lists.entity[order], prepend=-1) == 0)
+        order = order[~repeated]
+        order = order[np.lexsort((-scores[order], owner[order]))]
+        start = offsets(np.bincount(owner[order], minlength=len(questions.step)))
+        return Answers(start, lists.entity[order], lists.natural[order], scores[order], chance[order])
+
+    def promising(self, step: int) -> np.ndarray:
+        return np.flatnonzero(self._gatherer.promise(step)[1])
+
+    def explain(self, facts: np.ndarray) -> Explanations:
+        reasons, walk_probability = self._explainer.explain(facts)
+        embedding, scores = self._model.parts.embedding, np.zeros(len(facts))
+        if embedding:
+            subject, object_ = self._gatherer.vector_of[facts[:, ::2].T]
+            products = embedding.probes(subject, 2 * facts[:, 1]) * embedding.entities[object_]
+            scores = products.sum(1, np.float64) * ((subject >= 0) & (object_ >= 0))
+        return Explanations(reasons, walk_probability, scores)
+
+    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> Doubts:
+        auditor, steps = self._model.auditor, self._model.fact_steps
+        if auditor is None:
+            raise ModelError("This model cannot judge stored facts. Use --model default.")
+        hide = np.where(stored(self.graph.adjacency, hidden)[:, None], oriented(hidden, steps), -1)
+        numbers, bags = measure(self.graph, self._gatherer.slots, oriented(facts, steps), hide, auditor.longest)
+        learned = np.column_stack([self._as_learned[hidden[:, 0]], hidden[:, 1], self._as_learned[hidden[:, 2]]])
+        return Doubts(auditor.odds_ratio(numbers, bags, fold_of(learned), facts[:, 1]), numbers)

@@ -1,0 +1,36 @@
+"""The models by name, and their files."""
+
+from pathlib import Path
+
+from kbinfer.errors import ModelError
+from kbinfer.files import load_arrays, save_arrays
+from kbinfer.graph import Graph
+from kbinfer.models.base import Model, Options
+from kbinfer.models.default.model import DefaultModel
+from kbinfer.models.default.plan import AUDIT, EMBEDDING, RULES, WALKS
+from kbinfer.options import ModelName
+from kbinfer.progress import Progress
+from kbinfer.walks.between import PathSource
+
+FORMAT = 1
+_PARTS = {ModelName.DEFAULT: (WALKS, RULES, EMBEDDING, AUDIT), ModelName.EMBEDDING: (EMBEDDING,)}
+
+
+def fit_model(name: ModelName, graph: Graph, paths: PathSource, options: Options, progress: Progress) -> Model:
+    from kbinfer.models.default.fit import fit  # imports torch, which answering must not
+
+    return fit(graph, paths, options, progress, _PARTS[name])
+
+
+def save_model(model: Model, path: Path) -> None:
+    save_arrays(path, {"format": FORMAT, "model": model.state()})
+
+
+def load_model(path: Path) -> Model:
+    try:
+        saved = load_arrays(path)
+        if saved["format"] > FORMAT:
+            raise ModelError(f"{path} was written by a newer kbinfer. Upgrade, or train again.")
+        return DefaultModel.restore(saved["model"])
+    except (ValueError, KeyError) as error:
+        raise ModelError(f"{path} is damaged. Run `kbinfer train` again.") from error

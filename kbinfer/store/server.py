@@ -1,0 +1,217 @@
+"""A workspace's private Neo4j server: loopback only, with a password, started on demand."""
+
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock
+
+from kbinfer.errors import StoreError
+from kbinfer.files import write_text
+from kbinfer.progress import Progress
+from kbinfer.store import java, processes
+from kbinfer.workspace import Workspace
+
+USER = "neo4j"
+_HOST = "127.0.0.1"
+_PATIENCE = 600  # seconds; recovery after a crash replays the transaction log
+_TRIES = 3
+_STARTED = "Started."
+_CONFIGURATION = """\
+# kbinfer writes this file anew at each start.
+server.default_listen_address={host}
+server.bolt.listen_address={host}:{port}
+server.bolt.telemetry.enabled=false
+server.http.enabled=false
+server.https.enabled=false
+server.directories.data={data}
+server.directories.import=import
+server.memory.pagecache.size={cache}m
+dbms.security.auth_enabled=true
+dbms.usage_report.enabled=false
+db.tx_log.preallocate=false
+db.tx_log.rotation.retention_policy=keep_none
+internal.dbms.bolt.netty_server_shutdown_quiet_period=0
+"""
+
+
+def _free_port(wanted: int) -> int | None:
+    """Return `wanted` if it can be bound, or any free port for 0."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((_HOST, wanted))
+        except OSError:
+            return None
+        return probe.getsockname()[1]
+
+
+def _cause(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    causes = [line for line in lines if line.startswith("Caused by") or "ERROR" in line]
+    return (causes or lines or ["no output"])[-1][:400]
+
+
+def stop_all() -> int:
+    """Stop every private server of this user. Return how many there were."""
+    servers = [own for own in processes.marked() if own.role == "server"]
+    for server in servers:
+        processes.end(server.process)
+    return len(servers)
+
+
+class Server:
+    """Its store is the folder `data`. A new store is built aside, and renamed to `incoming` when
+    whole; from then on any start swaps it in, and keeps the old one as `previous`."""
+
+    def __init__(self, workspace: Workspace, progress: Progress) -> None:
+        self._workspace, self._progress = workspace, progress
+        self.home = workspace.path / "neo4j"
+        self.data, self.incoming, self.previous = (self.home / name for name in ("data", "incoming", "previous"))
+        self.password_file = workspace.path / "password"
+        self._log = self.home / "console.log"
+        self.lock = FileLock(workspace.path / "server.lock")
+
+    def has_store(self) -> bool:
+        return (self.data / "databases").exists() or self.incoming.exists()
+
+    def _here(self) -> list[processes.Marked]:
+        return [own for own in processes.marked() if self.home in (own.home, own.folder)]
+
+    def _running(self) -> processes.Marked | None:
+        wanted = ("server", self._workspace.settings().get("id"), self.home, self.home)
+        return next((p for p in self._here() if (p.role, p.workspace, p.home, p.folder) == wanted), None)
+
+    def status(self) -> dict[str, Any]:
+        running = self._running()
+        port = running.port if running else self._workspace.settings().get("port")
+        return {
+            "running": running is not None,
+            "uri": port and f"bolt://{_HOST}:{port}",
+            "user": USER,
+            "password_file": str(self.password_file),
+            "pid": running and running.process.pid,
+        }
+
+    def password(self) -> str:
+        if not self.password_file.exists():
+            if self.data.exists():
+                raise StoreError(
+                    f"{self.password_file} is missing, and the server needs it. Restore it from a backup."
+                )
+            write_text(self.password_file, secrets.token_hex(16), mode=0o600)
+        return self.password_file.read_text().strip()
+
+    def configure(self, folder: str, data: Path, port: int) -> Path:
+        conf = self.home / folder
+        conf.mkdir(parents=True, exist_ok=True)
+        stored = sum(file.stat().st_size for file in self.data.glob("databases/neo4j/*") if file.is_file())
+        cache = min(max(256 << 20, 2 * stored), java.usable_memory() // 4) >> 20
+        write_text(conf / "neo4j.conf", _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache))
+        return conf
+
+    def admin(self, data: Path, arguments: list[str], brief: bool = True) -> None:
+        """Run neo4j-admin on a store that no server has open. `brief` skips Java's optimiser."""
+        flags = [processes.mark("admin", self._workspace.settings()["id"], 0, self.home)]
+        flags += ["-XX:TieredStopAtLevel=1"] if brief else []
+        environment = java.environment(self.home) | {"NEO4J_CONF": str(self.configure("admin-conf", data, 0))}
+        done = subprocess.run(
+            [*java.command(java.ADMIN, flags, self._progress), *arguments],
+            cwd=self.home, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False,
+        )  # fmt: skip
+        if done.returncode:
+            cause = _cause((done.stdout + done.stderr).decode(errors="replace"))
+            raise StoreError(f"neo4j-admin failed: {cause}. Check the free disk space and memory, and try again.")
+
+    def clear_strays(self) -> None:
+        """End what a killed command, or a workspace that was moved or deleted, left running."""
+        running = self._running()
+        for own in self._here():
+            if own != running:
+                processes.end(own.process, gently=False)
+
+    def start(self, port: int | None = None) -> dict[str, Any]:
+        """Start the server unless it runs, wait until it serves, and return its status."""
+        with self.lock:
+            running = self._running()
+            if running and (self.incoming.exists() or port not in (None, running.port)):
+                if port and not _free_port(port):
+                    raise StoreError(f"Port {port} is taken. Choose another, or leave out --port.")
+                self.stop()
+            elif running and self._wait(running.process):
+                return self.status()
+            java.library(self._progress)
+            with self._progress.task("Starting Neo4j"):
+                self._prepare()
+                for _ in range(_TRIES):  # another program can take the port before Java binds it
+                    if self._launch(port):
+                        break
+                else:
+                    cause = _cause(self._log.read_text(errors="replace"))
+                    raise StoreError(f"Neo4j did not start: {cause}. Its log is {self._log}.")
+            status = self.status()
+            self._progress.note(f"Neo4j is running at {status['uri']}, until `kbinfer db stop`.")
+            return status
+
+    def stop(self) -> None:
+        with self.lock:
+            if running := self._running():
+                processes.end(running.process)
+
+    def _prepare(self) -> None:
+        for own in self._here():
+            if own.role == "server":
+                processes.end(own.process, gently=False)
+        self.password()
+        if self.incoming.exists():
+            if self.data.exists():
+                shutil.rmtree(self.previous, ignore_errors=True)
+                self.data.rename(self.previous)
+            self._workspace.snapshot.unlink(missing_ok=True)
+            self.incoming.rename(self.data)
+        if not (self.data / "dbms" / "auth.ini").exists():
+            self.set_password(self.data)
+
+    def set_password(self, data: Path) -> None:
+        """Set a new store's password. It reaches Java in a file, never on a command line."""
+        self.password()
+        self.admin(data, ["dbms", "set-initial-password", f"@../{self.password_file.name}"])
+
+    def _launch(self, wanted: int | None) -> bool:
+        settings = self._workspace.settings()
+        kept = settings.get("port")
+        port = _free_port(wanted or kept or 0)
+        if port is None and wanted:
+            raise StoreError(f"Port {wanted} is taken. Choose another, or leave out --port.")
+        if port is None:
+            port = _free_port(0) or 0
+            self._progress.note(f"Port {kept} is taken, so Neo4j moves to port {port}.")
+        self._workspace.update(port=port)
+        conf = self.configure("conf", self.data, port)
+        flags = [processes.mark("server", settings["id"], port, self.home), "-XX:+ExitOnOutOfMemoryError"]
+        arguments = [f"--home-dir={self.home}", f"--config-dir={conf}", "--console-mode"]
+        with self._log.open("wb") as log, warnings.catch_warnings(action="ignore", category=ResourceWarning):
+            pid = subprocess.Popen(
+                [*java.command(java.SERVER, flags, self._progress), *arguments],
+                cwd=self.home, env=java.environment(self.home), stdin=subprocess.DEVNULL,
+                stdout=log, stderr=log, start_new_session=True,
+            ).pid  # fmt: skip
+        return self._wait(psutil.Process(pid))
+
+    def _wait(self, process: psutil.Process) -> bool:
+        """Return true once the server listens, or false if it ends instead."""
+        deadline = time.monotonic() + _PATIENCE
+        while processes.alive(process):
+            log = self._log.read_text(errors="replace")
+            if _STARTED in log and "Stopping..." not in log:
+                return True
+            if time.monotonic() > deadline:
+                raise StoreError(f"Neo4j does not answer. Run `kbinfer db stop`, and read {self._log}.")
+            time.sleep(0.03)
+        return False

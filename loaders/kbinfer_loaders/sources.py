@@ -1,0 +1,77 @@
+"""Chooses the reader for a source: a named set, a file, standard input or an object in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kbinfer_loaders import datasets, objects, rdf
+from kbinfer_loaders.batch import Batch, ReadOptions
+from kbinfer_loaders.errors import LoadError
+from kbinfer_loaders.header import TRIPLE, Roles
+from kbinfer_loaders.tables import read_frame, read_text
+from kbinfer_loaders.text import STDIN, opened, suffix_of
+
+Source = Any  # a path, a set's name, a data frame, a list of triples, or a graph object
+_PARQUET_ROWS = 1_000_000
+_UNREAD = {".xlsx": "Save the sheet as CSV", ".xls": "Save the sheet as CSV", ".zip": "Unpack it first", ".tar": "Unpack it first", ".tgz": "Unpack it first"}
+
+
+def origin_of(source: Source) -> str:
+    if isinstance(source, str | Path):
+        return "standard input" if str(source) == STDIN else str(source)
+    return f"the {type(source).__name__}"
+
+
+def _parquet(path: Path, options: ReadOptions, roles: Roles, optional: bool) -> Iterator[Batch]:
+    try:
+        table = pl.scan_parquet(path, glob=False)
+        for at in range(0, table.select(pl.len()).collect().item(), _PARQUET_ROWS):
+            yield read_frame(table.slice(at, _PARQUET_ROWS).collect(), str(path), options, roles, optional, at + 1)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise LoadError(f"{path}: cannot be read as Parquet ({error}). Export it again.") from error
+
+
+def read(source: Source, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False) -> Iterator[Batch]:
+    """With `optional`, a table's rows may leave fields empty."""
+    origin = origin_of(source)
+    if not isinstance(source, str | Path):
+        yield from objects.read(source, origin, options, roles, optional)
+        return
+    if named := isinstance(source, str) and datasets.named_split(source):
+        yield from datasets.SETS[named[0]](named[1])
+        return
+    path = Path(source).expanduser()
+    kind = f".{options.format}" if options.format else suffix_of(path)
+    if str(source) != STDIN and not path.exists():
+        raise LoadError(f"{path}: there is no such file. Give a file of triples, or one of: {', '.join(datasets.SETS)}.")
+    if kind in _UNREAD:
+        raise LoadError(f"{path}: {kind} files are not read. {_UNREAD[kind]}.")
+    if kind == ".parquet":
+        yield from _parquet(path, options, roles, optional)
+        return
+    with opened(path) as stream:
+        if kind not in (*rdf.FORMATS, ".tsv", ".csv"):
+            kind = rdf.sniff(stream.peek(4096)) or kind  # type: ignore[attr-defined]
+        if kind in rdf.FORMATS and roles is TRIPLE:
+            yield from rdf.read(stream, origin, kind, options)
+        else:
+            yield from read_text(stream, origin, options, roles, optional)
+
+
+def reject_message(origin: str, rejects: pl.DataFrame) -> str:
+    line, cause, _ = rejects.row(0)
+    return f"{origin}:{line}: {cause}."
+
+
+def read_table(source: Source, roles: Roles = TRIPLE, optional: bool = False, encoding: str = "utf-8") -> pl.DataFrame:
+    """Read a small source whole, stopping at its first bad line. Tables keep their `line`."""
+    frames = []
+    for batch in read(source, ReadOptions(encoding=encoding), roles, optional):
+        if batch.rejects is not None and len(batch.rejects):
+            raise LoadError(reject_message(origin_of(source), batch.rejects))
+        frames += [frame for frame in (batch.edges, batch.statements) if frame is not None]
+    if not sum(map(len, frames)):
+        raise LoadError(f"{origin_of(source)}: there are no rows in it. Write one triple a line.")
+    return pl.concat(frames, how="diagonal_relaxed")
