@@ -67,6 +67,14 @@ def both_ways(facts: np.ndarray) -> np.ndarray:
     return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], np.int32)])
 
 
+def oriented(facts: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return facts as rows (entity, step, target), each along its relation's entry in `steps`."""
+    step = steps[facts[:, 1]]
+    edges = np.where(step[:, None] % 2, facts[:, ::-1], facts).astype(np.int32)
+    edges[:, 1] = step
+    return edges
+
+
 def as_facts(entity: np.ndarray, step: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return the facts that these directed edges state."""
     back = step % 2 == 1
@@ -147,18 +155,22 @@ class Graph:
     relations: Vocabulary
     facts: np.ndarray
     adjacency: Adjacency
+    labels: np.ndarray | None = None  # by entity, a number for its label, if labels differ
 
     @classmethod
     def build(
-        cls, ids: Vocabulary, names: Vocabulary, relations: Vocabulary, facts: np.ndarray
+        cls,
+        ids: Vocabulary,
+        names: Vocabulary,
+        relations: Vocabulary,
+        facts: np.ndarray,
+        labels: np.ndarray | None = None,
     ) -> "Graph":
         facts = distinct_facts(facts)
-        return cls(ids, names, relations, facts, Adjacency.of(facts, len(ids)))
+        return cls(ids, names, relations, facts, Adjacency.of(facts, len(ids)), labels)
 
     @classmethod
-    def from_triples(
-        cls, subjects: list[str], relations: list[str], objects: list[str]
-    ) -> "Graph":
+    def from_triples(cls, subjects: list[str], relations: list[str], objects: list[str]) -> "Graph":
         ids = Vocabulary.of(sorted({*subjects, *objects}))
         types = Vocabulary.of(sorted(set(relations)))
         columns = ids.find_all(subjects), types.find_all(relations), ids.find_all(objects)
@@ -166,12 +178,20 @@ class Graph:
 
     def state(self) -> dict[str, Any]:
         texts = {name: getattr(self, name).packed for name in _TEXTS}
-        return {**texts, "facts": self.facts, "adjacency": self.adjacency, "digest": self.digest}
+        return {
+            **texts,
+            "facts": self.facts,
+            "adjacency": self.adjacency,
+            "labels": self.labels,
+            "digest": self.digest,
+        }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Graph":
         ids, names, relations = (Vocabulary(Packed(**state[name])) for name in _TEXTS)
-        graph = cls(ids, names, relations, state["facts"], Adjacency(**state["adjacency"]))
+        graph = cls(
+            ids, names, relations, state["facts"], Adjacency(**state["adjacency"]), state["labels"]
+        )
         graph.__dict__["digest"] = state["digest"]
         return graph
 
@@ -200,6 +220,32 @@ class Graph:
             total.update(array.reshape(-1).data)
         return total.hexdigest()
 
+    @cached_property
+    def has_loops(self) -> np.ndarray:
+        """By relation, whether it joins any entity to itself."""
+        loops = self.facts[self.facts[:, 0] == self.facts[:, 2], 1]
+        return np.bincount(loops, minlength=len(self.relations)) > 0
+
+    @cached_property
+    def _labelled_steps(self) -> np.ndarray:
+        assert self.labels is not None
+        used = np.zeros((self.labels.max(initial=0) + 1, self.steps), bool)
+        used[self.labels[owners(self.adjacency.first)], self.adjacency.step] = True
+        return used
+
+    def suits(self, entity: np.ndarray, step: np.ndarray | int) -> np.ndarray:
+        """Return whether any entity with the label of each `entity` has its step."""
+        return (
+            np.ones(len(entity), bool)
+            if self.labels is None
+            else self._labelled_steps[self.labels[entity], step]
+        )
+
+    def neighbours(self, entity: int, step: int) -> np.ndarray:
+        first, steps, start, target, _ = self.adjacency
+        runs = first[entity] + np.flatnonzero(steps[first[entity] : first[entity + 1]] == step)
+        return target[start[runs[0]] : start[runs[0] + 1]] if len(runs) else target[:0]
+
     def facts_of(self, relation: int) -> np.ndarray:
         return self.facts[self.relation_start[relation] : self.relation_start[relation + 1]]
 
@@ -214,7 +260,7 @@ class Graph:
             return self
         facts = self.facts.copy()
         facts[:, 1] = self.relations.positions_in(relations)[facts[:, 1]]
-        return Graph.build(self.ids, self.names, relations, facts[facts[:, 1] >= 0])
+        return Graph.build(self.ids, self.names, relations, facts[facts[:, 1] >= 0], self.labels)
 
     def facts_in(self, other: "Graph") -> np.ndarray:
         """Return these facts as `other` numbers them, with -1 for each part that it lacks."""
@@ -229,7 +275,10 @@ class Graph:
         whole = whole[sort_order(facts[whole, 1])]
         for rows in np.split(whole, group_starts(facts[whole, 1])[1:]) if len(whole) else ():
             relation = facts[rows[0], 1]
-            known, wanted = (f[:, 0].astype(np.int64) << 32 | f[:, 2] for f in (self.facts_of(relation), facts[rows]))
+            known, wanted = (
+                f[:, 0].astype(np.int64) << 32 | f[:, 2]
+                for f in (self.facts_of(relation), facts[rows])
+            )
             at = np.searchsorted(known, wanted)
             found = np.append(known, -1)[at] == wanted
             places[rows[found]] = self.relation_start[relation] + at[found]
@@ -246,7 +295,11 @@ class Graph:
 
     def decode(self, facts: np.ndarray) -> tuple[list[str], list[str], list[str]]:
         """Return the subjects' ids, the relations and the objects' ids."""
-        return self.ids.take(facts[:, 0]), self.relations.take(facts[:, 1]), self.ids.take(facts[:, 2])
+        return (
+            self.ids.take(facts[:, 0]),
+            self.relations.take(facts[:, 1]),
+            self.ids.take(facts[:, 2]),
+        )
 
     def encode(self, subjects: list[str], relations: list[str], objects: list[str]) -> np.ndarray:
         """Return triples as facts, with -1 for each part that this graph lacks."""

@@ -90,7 +90,10 @@ class Workspace:
             if not free:
                 progress.note("Waiting for another kbinfer command that is writing here.")
             with self._writer:
-                for draft in [*self.path.glob(f".*{UNFINISHED}"), *self.models.glob(f".*{UNFINISHED}")]:
+                for draft in [
+                    *self.path.glob(f".*{UNFINISHED}"),
+                    *self.models.glob(f".*{UNFINISHED}"),
+                ]:
                     if draft.exists() and time.time() - draft.stat().st_mtime > _ABANDONED:
                         draft.unlink(missing_ok=True)
                 yield

@@ -40,24 +40,31 @@ class Answers(NamedTuple):
 
 
 class Explanations(NamedTuple):
+    """paths: each fact's first path, as names with arrows between them, or []."""
+
     reasons: list[list[str]]
+    paths: list[list[str]]
     walk_probability: np.ndarray
     embedding_score: np.ndarray
 
 
-class Doubts(NamedTuple):
-    """How much likelier each fact's surroundings are for an error, and their measurements."""
+class Doubter(Protocol):
+    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """Return how much likelier each fact's surroundings are for an error than for a true fact.
 
-    odds_ratio: np.ndarray
-    numbers: np.ndarray
+        Each is judged on the graph less the fact in the same row of `hidden`.
+        """
 
 
-class Reasoner(Protocol):
+class Reasoner(Doubter, Protocol):
     """A model at work on one graph. Its methods are pure, and safe to call from many threads."""
 
     @property
     def graph(self) -> Graph:
         """The graph, with its relations numbered as the model numbers them."""
+
+    @property
+    def model(self) -> "Model": ...
 
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
@@ -67,9 +74,6 @@ class Reasoner(Protocol):
 
     def explain(self, facts: np.ndarray) -> Explanations:
         """Say what speaks for each fact, leaving out the fact itself."""
-
-    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> Doubts:
-        """Judge each fact as if it were stored, on the graph less the same row of `hidden`."""
 
 
 class Model(Protocol):
@@ -85,6 +89,10 @@ class Model(Protocol):
     @property
     def fact_steps(self) -> np.ndarray:
         """By relation, the step whose question gives a whole fact its probability."""
+
+    @property
+    def audits(self) -> bool:
+        """Whether it can judge stored facts."""
 
     @property
     def summary(self) -> dict[str, Any]: ...

@@ -22,7 +22,9 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(usual)
 
 
-def minibatches(count: int, size: int, steps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def minibatches(
+    count: int, size: int, steps: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
     """Yield `steps` batches of row numbers, in shuffled passes over the rows."""
     order = np.zeros(0, np.int64)
     for _ in range(steps):
@@ -33,7 +35,12 @@ def minibatches(count: int, size: int, steps: int, rng: np.random.Generator) -> 
 
 
 def fit_mlp(
-    start: Mlp, loss: Loss, data: Iterable[tuple[np.ndarray, ...]], steps: int, rate: float, decay: float
+    start: Mlp,
+    loss: Loss,
+    data: Iterable[tuple[np.ndarray, ...]],
+    steps: int,
+    rate: float,
+    decay: float,
 ) -> Mlp:
     """Minimise loss(network, *batch) over the `steps` batches of `data`.
 
@@ -51,7 +58,9 @@ def fit_mlp(
             for tensor in decayed:
                 tensor.mul_(1 - pace * decay)
             size = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            for tensor, gradient, mean, square in zip(learned, gradients, means, squares, strict=True):
+            for tensor, gradient, mean, square in zip(
+                learned, gradients, means, squares, strict=True
+            ):
                 mean.lerp_(gradient, 0.1).add_(1e-20)  # never a slow denormal
                 square.lerp_(gradient.square_().add_(1e-14), 0.01)
                 tensor.addcdiv_(mean, square.sqrt(), value=-size)

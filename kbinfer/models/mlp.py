@@ -26,7 +26,12 @@ class Mlp(NamedTuple):
 
     @classmethod
     def initial(
-        cls, sample: np.ndarray, groups: int, hidden: int, outputs: list[float], rng: np.random.Generator
+        cls,
+        sample: np.ndarray,
+        groups: int,
+        hidden: int,
+        outputs: list[float],
+        rng: np.random.Generator,
     ) -> "Mlp":
         """Return a network that gives `outputs` for any input, scaled for rows like `sample`."""
         inputs = sample.shape[1]
@@ -46,7 +51,9 @@ class Mlp(NamedTuple):
 
     def __call__(self, x: Any, group: Any, product: Callable[[Any, Any], Any] = dense) -> Any:
         """Apply it to rows of NumPy arrays, or of tensors when `product` is torch's."""
-        x = (product((x - self.mean) / self.spread, self.first) + (self.bias + self.own[group])).clip(0)
+        x = (
+            product((x - self.mean) / self.spread, self.first) + (self.bias + self.own[group])
+        ).clip(0)
         x = (product(x, self.second) + self.second_bias).clip(0)
         out = product(x, self.last)[..., : len(self.last_bias)]
         return out + (self.last_bias + 0.3 * self.own_output[group])

@@ -1,8 +1,6 @@
 """Puts the evidence for a fact into words: real paths, or else counts that anyone can check."""
 
-import re
 import threading
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -12,35 +10,9 @@ from kbinfer.walks import reasons
 from kbinfer.walks.lookup import fans, int32, stored
 from kbinfer.walks.rules import RuleBook
 from kbinfer.walks.trails import Trails
+from kbinfer.wording import arrow, percent, short_names
 
 _CONVINCING = 0.2  # below this precision, a path alone says too little
-
-
-def _shortenings(relation: str) -> list[str]:
-    """Return ever longer readable forms of a name such as /people/person/place_of_birth."""
-    steps = [re.split("[/#:]", part.strip("/")) for part in relation.split("./")]
-    forms = [
-        " / ".join(dict.fromkeys(" ".join(part[-depth:]) for part in steps)) for depth in (1, 2, 3)
-    ]
-    return [*(form.replace("_", " ").strip() or relation for form in forms), relation]
-
-
-def short_names(relations: list[str]) -> list[str]:
-    """Return for each relation its shortest readable form that no other relation shares."""
-    forms = [_shortenings(relation) for relation in relations]
-    uses = Counter(form for own in forms for form in set(own))
-    return [next((form for form in own if uses[form] == 1), own[-1]) for own in forms]
-
-
-def arrow(label: str, backward: bool) -> str:
-    return f"<-[{label}]-" if backward else f"-[{label}]->"
-
-
-def percent(part: float, whole: float) -> str:
-    """Round a share, but never to 0% or 100% unless it is that."""
-    if 0 < part < whole / 100:
-        return "under 1%"
-    return f"{min(round(100 * part / whole), 100 - (part < whole))}%"
 
 
 class Explainer:
@@ -52,31 +24,39 @@ class Explainer:
     def _labels(self) -> list[str]:
         return short_names(self._graph.relations.tolist())
 
-    def explain(self, facts: np.ndarray) -> tuple[list[list[str]], np.ndarray]:
-        """Return each fact's reasons, and the walk probability along its first path."""
+    def explain(self, facts: np.ndarray) -> tuple[list[list[str]], list[list[str]], np.ndarray]:
+        """Return each fact's reasons, its first path, and the walk probability along that."""
         graph, found = self._graph, reasons.Found.of(len(facts))
         if not hasattr(self._local, "desk"):
             self._local.desk = Trails.of(reasons.BUDGET), reasons.Search.of(graph.size)
         trails, search = self._local.desk
         reasons.find(graph.adjacency, trails, search, self._book, int32(facts), found)
         texts: list[list[str]] = [[] for _ in facts]
+        paths: list[list[str]] = [[] for _ in facts]
         strongest = np.zeros(len(facts))
         shown = found.probability > 0
         owner = np.nonzero(shown)[0].tolist()
-        names = iter(graph.names.take(found.nodes[shown][np.insert(found.paths[shown] >= 0, 0, True, 1)]))
-        for i, rule, path in zip(owner, found.rule[shown].tolist(), found.paths[shown].tolist(), strict=True):
+        names = iter(
+            graph.names.take(found.nodes[shown][np.insert(found.paths[shown] >= 0, 0, True, 1)])
+        )
+        for i, rule, path in zip(
+            owner, found.rule[shown].tolist(), found.paths[shown].tolist(), strict=True
+        ):
             hops = [arrow(self._labels[step // 2], step % 2) for step in path if step >= 0]
-            text = next(names) + "".join(f" {hop} {next(names)}" for hop in hops)
+            parts = [next(names), *(part for hop in hops for part in (hop, next(names)))]
+            text, paths[i] = " ".join(parts), paths[i] or parts
             if rule < 0:
                 texts[i].append(f"{text}; a shortest link between the two, but no learned pattern")
                 continue
             pairs, right = self._book.record[rule].tolist()
-            texts[i].append(f"{text}; this pattern holds for {percent(right, pairs)} of {pairs:,} sampled pairs")
+            texts[i].append(
+                f"{text}; this pattern holds for {percent(right, pairs)} of {pairs:,} sampled pairs"
+            )
             strongest[i] = max(strongest[i], right / pairs)
         weak = np.flatnonzero(strongest < _CONVINCING)
         for i, text in zip(weak.tolist(), self._frequencies(facts[weak]), strict=True):
             texts[i].append(text)
-        return texts, found.probability[:, 0].clip(max=1)
+        return texts, paths, found.probability[:, 0].clip(max=1)
 
     def _frequencies(self, facts: np.ndarray) -> list[str]:
         """Say how common each fact's answer is for its relation."""

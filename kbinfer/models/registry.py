@@ -5,7 +5,7 @@ from pathlib import Path
 from kbinfer.errors import ModelError
 from kbinfer.files import load_arrays, save_arrays
 from kbinfer.graph import Graph
-from kbinfer.models.base import Model, Options
+from kbinfer.models.base import Doubter, Model, Options
 from kbinfer.models.default.model import DefaultModel
 from kbinfer.models.default.plan import AUDIT, EMBEDDING, RULES, WALKS
 from kbinfer.options import ModelName
@@ -16,10 +16,18 @@ FORMAT = 1
 _PARTS = {ModelName.DEFAULT: (WALKS, RULES, EMBEDDING, AUDIT), ModelName.EMBEDDING: (EMBEDDING,)}
 
 
-def fit_model(name: ModelName, graph: Graph, paths: PathSource, options: Options, progress: Progress) -> Model:
+def fit_model(
+    name: ModelName, graph: Graph, paths: PathSource, options: Options, progress: Progress
+) -> Model:
     from kbinfer.models.default.fit import fit  # imports torch, which answering must not
 
     return fit(graph, paths, options, progress, _PARTS[name])
+
+
+def fit_doubter(graph: Graph, options: Options, progress: Progress) -> Doubter:
+    from kbinfer.models.default.fit import fit_audit
+
+    return fit_audit(graph, options, progress)
 
 
 def save_model(model: Model, path: Path) -> None:

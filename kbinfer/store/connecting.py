@@ -33,7 +33,10 @@ def _inspect(connection: Connection, database: Database) -> Scope:
         uses = dict(map(tuple, connection.read(sample)))
         key = max(keys[label], key=lambda key: (uses.get(key, 0), key.lower() == "id"))
         named = {name.lower().replace("_", ""): name for name in uses}
-        chosen[label] = {"key": key, "name": next((named[name] for name in _NAMES if name in named), key)}
+        chosen[label] = {
+            "key": key,
+            "name": next((named[name] for name in _NAMES if name in named), key),
+        }
     if skipped := sorted(labels - set(keys)):
         database.progress.note(
             f"Left out, for lack of a uniqueness constraint on one property: {', '.join(skipped)}. "
@@ -45,7 +48,9 @@ def _inspect(connection: Connection, database: Database) -> Scope:
 def connect(database: Database, address: Address, allow_writes: bool) -> dict[str, Any]:
     workspace = database.workspace
     if database.server.has_store():
-        raise InputError(f"{workspace.path} has a graph of its own. Connect in another --workspace.")
+        raise InputError(
+            f"{workspace.path} has a graph of its own. Connect in another --workspace."
+        )
     with contextlib.closing(database.reach(address, writable=False)) as connection:
         scope = _inspect(connection, database)
     workspace.create()
@@ -53,7 +58,9 @@ def connect(database: Database, address: Address, allow_writes: bool) -> dict[st
         before = database.connected or {}
         moved = (before.get("uri"), before.get("database")) != (address.uri, address.database)
         if moved and database.journal.exists():
-            raise InputError(f"A load into {before['uri']} is unfinished. Run it again first, or use another --workspace.")
+            raise InputError(
+                f"A load into {before['uri']} is unfinished. Run it again first, or use another --workspace."
+            )
         if moved or not workspace.scope.exists():
             scope.write(workspace.scope)
             (database.store_folder / "loaded.json").unlink(missing_ok=True)

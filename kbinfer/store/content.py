@@ -58,27 +58,42 @@ class Content:
         ends = [edges.select(id=end).unique() for end in ("subject", "object")]
         ids = pl.concat([*ends, properties.lazy().select("id")]).unique().sort("id").collect()
         for column, table in (("subject", ids), ("relation", relations), ("object", ids)):
-            numbered = table.lazy().select(pl.first().alias(column)).with_row_index(f"{column}_number")
+            numbered = (
+                table.lazy().select(pl.first().alias(column)).with_row_index(f"{column}_number")
+            )
             edges = edges.join(numbered, column).drop(column)
         names = spooled.names.collect()
-        shown = ids.join(names, "id", how="left", maintain_order="left").select(pl.coalesce("name", "id"))
+        shown = ids.join(names, "id", how="left", maintain_order="left").select(
+            pl.coalesce("name", "id")
+        )
         texts = [Vocabulary.of(table.to_series()) for table in (ids, shown, relations)]
-        return cls(Graph.build(texts[0], texts[1], texts[2], edges.collect().to_numpy()), names, properties)
+        return cls(
+            Graph.build(texts[0], texts[1], texts[2], edges.collect().to_numpy()), names, properties
+        )
 
     @classmethod
     def empty(cls) -> "Content":
-        nothing = pl.DataFrame(schema=dict.fromkeys(["id", "name", "key", "value", "datatype"], pl.String))
-        return cls(Graph.from_triples([], [], []), nothing.select("id", "name"), nothing.drop("name"))
+        nothing = pl.DataFrame(
+            schema=dict.fromkeys(["id", "name", "key", "value", "datatype"], pl.String)
+        )
+        return cls(
+            Graph.from_triples([], [], []), nothing.select("id", "name"), nothing.drop("name")
+        )
 
     def node_properties(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each id with its properties. `types` is always a list."""
         keys = self.properties.group_by("id", "key", maintain_order=True).agg("value", "datatype")
         for id_, *columns in keys.group_by("id", maintain_order=True).all().iter_rows():
             values = {key: _typed(texts, kinds) for key, texts, kinds in zip(*columns, strict=True)}
-            yield id_, {
-                f"{key}_" if key in ("id", "name") else key: own if len(own) > 1 or key == "types" else own[0]
-                for key, own in values.items()
-            }
+            yield (
+                id_,
+                {
+                    f"{key}_" if key in ("id", "name") else key: own
+                    if len(own) > 1 or key == "types"
+                    else own[0]
+                    for key, own in values.items()
+                },
+            )
 
 
 def check_relation_count(count: int) -> None:
@@ -107,8 +122,13 @@ class Journal:
 
     def read(self) -> tuple[Content, dict[str, Any]]:
         graph = Graph.restore(load_arrays(self.folder / "graph.arrays"))
-        names, properties = (pl.read_parquet(self.folder / f"{name}.parquet", glob=False) for name in ("names", "properties"))
-        return Content(graph, names, properties), json.loads((self.folder / "notes.json").read_text())
+        names, properties = (
+            pl.read_parquet(self.folder / f"{name}.parquet", glob=False)
+            for name in ("names", "properties")
+        )
+        return Content(graph, names, properties), json.loads(
+            (self.folder / "notes.json").read_text()
+        )
 
     def clear(self) -> None:
         shutil.rmtree(self.folder.rename(self.folder.with_suffix(".part")))

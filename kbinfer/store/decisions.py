@@ -1,9 +1,8 @@
 """People's decisions on findings. They name entities by id, so they outlive runs and reloads."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Any
-
-import polars as pl
 
 from kbinfer.graph import Graph
 from kbinfer.store import runs
@@ -30,11 +29,10 @@ def store(database: Database, decisions: list[dict[str, Any]]) -> None:
     database.write(query, facts=facts, decisions=decisions)
 
 
-def record(database: Database, rows: pl.DataFrame) -> None:
-    """Save rows of a triple, `decision` and `holds`, and then act on them."""
+def record(database: Database, rows: list[dict[str, Any]]) -> None:
+    """Save rows of a triple, `decision`, `holds` and `suspect`, and then act on them."""
     runs.check_names(database)
-    at = pl.lit(datetime.now(UTC).isoformat())
-    store(database, rows.select(*_TRIPLE, "decision", "holds", at=at, pending=True).to_dicts())
+    store(database, [row | {"at": datetime.now(UTC).isoformat(), "pending": True} for row in rows])
     apply_pending(database)
 
 
@@ -43,19 +41,26 @@ def apply_pending(database: Database) -> None:
     pending = [decision for decision in listed(database) if decision.get("pending")]
     if not pending:
         return
-    rows = pl.DataFrame(pending)
+    groups = defaultdict(list)
+    for decision in pending:
+        groups[decision["relation"], decision["holds"]].append(
+            [decision["subject"], decision["object"]]
+        )
     ends = database.scope.localise("""
-        UNWIND range(0, size($subject) - 1) AS i
-        MATCH (s:Entity {id: $subject[i]})
-        MATCH (o:Entity {id: $object[i]})
+        UNWIND $pairs AS pair
+        MATCH (s:Entity {id: pair[0]})
+        MATCH (o:Entity {id: pair[1]})
     """)
-    for (relation, holds), group in rows.group_by("relation", "holds"):
-        edge = f"(s)-[r:{quoted(str(relation))}]->(o)"
+    for (relation, holds), pairs in groups.items():
+        edge = f"(s)-[r:{quoted(relation)}]->(o)"
         # Only a fact that an earlier review made is kbinfer's to delete.
-        change = f"MERGE {edge} ON CREATE SET r.origin = $origin" if holds else f"MATCH {edge} WHERE r.origin = $origin DELETE r"
-        columns = group.select("subject", "object").to_dict(as_series=False)
-        database.connection.write(ends + change, origin="kbinfer review", **columns)
-    decided = Graph.from_triples(*(rows[part].to_list() for part in _TRIPLE))
+        change = (
+            f"MERGE {edge} ON CREATE SET r.origin = $origin"
+            if holds
+            else f"MATCH {edge} WHERE r.origin = $origin DELETE r"
+        )
+        database.connection.write(ends + change, origin="kbinfer review", pairs=pairs)
+    decided = Graph.from_triples(*([own[part] for own in pending] for part in _TRIPLE))
     for kind in ("infer", "anomalies"):
         runs.drop_edges(database, kind, decided)
     database.write("MATCH (d:KbinferDecision) WHERE d.pending REMOVE d.pending")

@@ -23,7 +23,9 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 def usable_memory() -> int:
     """Return the bytes that this process may use: the machine's, or its container's."""
     limits = (Path(path).read_text().strip() for path in _CGROUP_LIMITS if Path(path).exists())
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+    return min(
+        [psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]
+    )
 
 
 def library(progress: Progress) -> Path:

@@ -25,14 +25,25 @@ from kbinfer.store.session import quoted
 
 _BATCH = 10_000
 _BYTES_PER_FACT, _BYTES_PER_ENTITY, _BYTES_FIXED = 160, 250, 50 << 20
-_CONSTRAINT = "CREATE CONSTRAINT kbinfer_entity_id IF NOT EXISTS FOR (e:Entity) REQUIRE e.id IS UNIQUE"
+_CONSTRAINT = (
+    "CREATE CONSTRAINT kbinfer_entity_id IF NOT EXISTS FOR (e:Entity) REQUIRE e.id IS UNIQUE"
+)
 
 
 def disk_needed(content: Content) -> int:
     """Estimate the bytes of the store, the snapshot, the journal and the importer's files."""
     graph = content.graph
-    text = len(graph.ids.packed.data) + len(graph.names.packed.data) + int(content.properties.estimated_size())
-    return _BYTES_FIXED + _BYTES_PER_FACT * len(graph.facts) + _BYTES_PER_ENTITY * graph.size + 5 * text
+    text = (
+        len(graph.ids.packed.data)
+        + len(graph.names.packed.data)
+        + int(content.properties.estimated_size())
+    )
+    return (
+        _BYTES_FIXED
+        + _BYTES_PER_FACT * len(graph.facts)
+        + _BYTES_PER_ENTITY * graph.size
+        + 5 * text
+    )
 
 
 def provenance(database: Database) -> dict[str, Any]:
@@ -44,10 +55,14 @@ def provenance(database: Database) -> dict[str, Any]:
 def check_loadable(database: Database, replace: bool) -> None:
     if database.connected:
         if replace:
-            raise InputError("--replace would delete data on your own server, so it is refused. Load without it, or use a workspace of its own.")
+            raise InputError(
+                "--replace would delete data on your own server, so it is refused. Load without it, or use a workspace of its own."
+            )
         database.connection.require_writable()
     if not database.scope.loaded:
-        raise InputError("This graph was not made by `kbinfer load`, so nothing is loaded into it. Use another --workspace.")
+        raise InputError(
+            "This graph was not made by `kbinfer load`, so nothing is loaded into it. Use another --workspace."
+        )
 
 
 def _is_blank(database: Database) -> bool:
@@ -81,30 +96,44 @@ def _swap_in(database: Database, store: Path) -> None:
         database.server.start()
 
 
-def load(database: Database, content: Content, dataset: str | None, replace: bool, force: bool) -> None:
+def load(
+    database: Database, content: Content, dataset: str | None, replace: bool, force: bool
+) -> None:
     """The caller holds the writer's lock."""
     graph, relations = content.graph, content.graph.relations.tolist()
-    for setting, name in zip(("inferred_type", "suspect_type"), database.scope.own_types, strict=True):
+    for setting, name in zip(
+        ("inferred_type", "suspect_type"), database.scope.own_types, strict=True
+    ):
         if name in relations:
             raise runs.name_taken(database, setting)
     needed, free = disk_needed(content), shutil.disk_usage(database.workspace.path).free
     if needed > free:
-        raise StoreError(f"This load needs about {needed >> 20:,} MB of disk, and {free >> 20:,} MB are free. Make room, or choose another --workspace.")
+        raise StoreError(
+            f"This load needs about {needed >> 20:,} MB of disk, and {free >> 20:,} MB are free. Make room, or choose another --workspace."
+        )
     blank = not database.connected and _is_blank(database)
     if not blank and not replace:
         stored, known = snapshot.current(database), provenance(database)
         check_relation_count(len({*relations, *stored.relations.tolist()}))
         own = stored.size == 0 or known.get("digest") == _digest(stored)
-        Journal(database.store_folder).write(content, {"dataset": known.get("dataset") or dataset, "own": own})
+        Journal(database.store_folder).write(
+            content, {"dataset": known.get("dataset") or dataset, "own": own}
+        )
         return finish(database)
     if not graph.size:
-        raise InputError("There are no facts in the input, so nothing was loaded. --dry-run shows what was left out.")
+        raise InputError(
+            "There are no facts in the input, so nothing was loaded. --dry-run shows what was left out."
+        )
     if not blank and not force and _has_foreign_data(database):
-        raise InputError("The graph holds data that `kbinfer load` did not put there. Add --force to replace it all the same.")
+        raise InputError(
+            "The graph holds data that `kbinfer load` did not put there. Add --force to replace it all the same."
+        )
     kept = [] if blank else decisions.listed(database)
     with database.progress.task("Importing into Neo4j"):
         store = importer.build(database.server, graph)
-    Journal(store).write(content, {"dataset": dataset, "own": True, "decisions": kept, "replaced": not blank})
+    Journal(store).write(
+        content, {"dataset": dataset, "own": True, "decisions": kept, "replaced": not blank}
+    )
     _swap_in(database, store)
     return finish(database)
 
@@ -116,7 +145,9 @@ def undo_replace(database: Database) -> None:
         raise StoreError("The store that this load replaced is gone, so the load cannot be undone.")
     if Journal(previous).folder.exists():
         Journal(previous).clear()
-    Journal(previous).write(Content.empty(), {"decisions": decisions.listed(database), "replaced": False})
+    Journal(previous).write(
+        Content.empty(), {"decisions": decisions.listed(database), "replaced": False}
+    )
     _swap_in(database, previous)
     finish(database)
 
@@ -126,15 +157,25 @@ def _add_entities(database: Database, content: Content, stored: Graph) -> None:
     fresh = np.flatnonzero(graph.ids.positions_in(stored.ids) < 0)
     create = "UNWIND range(0, size($ids) - 1) AS i MERGE (e:Entity {id: $ids[i]}) ON CREATE SET e.name = $names[i]"
     for part in batches(len(fresh), _BATCH):
-        database.connection.write(create, ids=graph.ids.take(fresh[part]), names=graph.names.take(fresh[part]))
+        database.connection.write(
+            create, ids=graph.ids.take(fresh[part]), names=graph.names.take(fresh[part])
+        )
     if len(content.names):
-        shown = pl.DataFrame({"id": stored.ids.tolist(), "old": stored.names.tolist()}, dict.fromkeys(["id", "old"], pl.String))
+        shown = pl.DataFrame(
+            {"id": stored.ids.tolist(), "old": stored.names.tolist()},
+            dict.fromkeys(["id", "old"], pl.String),
+        )
         renamed = content.names.join(shown, "id").filter(pl.col("name") != pl.col("old"))
         for rows in renamed.select("id", "name").iter_slices(_BATCH):
-            database.write("UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]", rows=rows.rows())
+            database.write(
+                "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]",
+                rows=rows.rows(),
+            )
     properties = content.node_properties()
     while described := list(itertools.islice(properties, _BATCH)):
-        database.write("UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e += row[1]", rows=described)
+        database.write(
+            "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e += row[1]", rows=described
+        )
 
 
 def _add_facts(database: Database, graph: Graph, stored: Graph) -> None:
@@ -147,7 +188,9 @@ def _add_facts(database: Database, graph: Graph, stored: Graph) -> None:
                 MATCH (s:Entity {{id: $s[i]}}) MATCH (o:Entity {{id: $o[i]}}) CREATE (s)-[:{quoted(name)}]->(o)
             """
             for part in batches(len(own), _BATCH):
-                database.connection.write(query, s=graph.ids.take(own[part, 0]), o=graph.ids.take(own[part, 2]))
+                database.connection.write(
+                    query, s=graph.ids.take(own[part, 0]), o=graph.ids.take(own[part, 2])
+                )
                 advance(part.stop - part.start)
 
 
@@ -156,7 +199,9 @@ def finish(database: Database) -> None:
     journal = Journal(database.store_folder)
     content, notes = journal.read()
     graph = content.graph
-    if not database.read("SHOW CONSTRAINTS YIELD labelsOrTypes AS l, properties AS p, type WHERE l = ['Entity'] AND p = ['id'] AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')"):
+    if not database.read(
+        "SHOW CONSTRAINTS YIELD labelsOrTypes AS l, properties AS p, type WHERE l = ['Entity'] AND p = ['id'] AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')"
+    ):
         database.connection.write(_CONSTRAINT)
     if "replaced" in notes:
         for run in runs.listed(database):
@@ -172,7 +217,10 @@ def finish(database: Database) -> None:
         _add_facts(database, graph, stored)
     runs.drop_edges(database, "infer", graph)
     if "own" in notes:
-        keys = {*provenance(database).get("keys", []), *(key for _, own in content.node_properties() for key in own)}
+        keys = {
+            *provenance(database).get("keys", []),
+            *(key for _, own in content.node_properties() for key in own),
+        }
         digest = _digest(snapshot.current(database)) if notes["own"] else None
         loaded = {"dataset": notes["dataset"], "digest": digest, "keys": sorted(keys)}
         write_text(database.store_folder / "loaded.json", json.dumps(loaded))

@@ -38,14 +38,18 @@ def marked() -> list[Marked]:
             for argument in process.cmdline() if process.name().startswith("java") else ():
                 if argument.startswith(_MARK) and process.username() == user:
                     role, workspace, port, home = argument.removeprefix(_MARK).split(",", 3)
-                    found.append(Marked(process, role, workspace, int(port), Path(home), Path(process.cwd())))
+                    found.append(
+                        Marked(process, role, workspace, int(port), Path(home), Path(process.cwd()))
+                    )
     return found
 
 
 def alive(process: psutil.Process) -> bool:
     """A dead Java process keeps its files and ports until the last of its threads has gone."""
     try:
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     except psutil.Error:
         return False
 

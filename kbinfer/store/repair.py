@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kbinfer.store import runs
+from kbinfer.store import decisions, runs
 from kbinfer.store.database import Database
 
 _UNFINISHED = """
@@ -18,9 +18,9 @@ def _is_needed(database: Database) -> bool:
 
 
 def _repair(database: Database) -> None:
-    from kbinfer.store import decisions, loading  # these import polars, which is slow to load
-
     if database.journal.exists():
+        from kbinfer.store import loading  # imports polars, which most commands can do without
+
         database.progress.note("Finishing a load that was interrupted.")
         loading.finish(database)
     runs.repair(database)
@@ -34,9 +34,13 @@ def before_reading(database: Database) -> None:
         return
     with database.workspace.writing_if_free() as free:
         if not free:
-            database.progress.note("Another kbinfer command is writing, so this may see part of its work.")
+            database.progress.note(
+                "Another kbinfer command is writing, so this may see part of its work."
+            )
         elif database.connected:
-            database.progress.note("A write was interrupted. The next command that writes will repair it.")
+            database.progress.note(
+                "A write was interrupted. The next command that writes will repair it."
+            )
         else:
             _repair(database)
 

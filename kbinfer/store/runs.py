@@ -64,7 +64,9 @@ def begin(database: Database, kind: str, model: str, count: int, status: str = "
     return run
 
 
-def write(database: Database, kind: str, model: str, rows: "pl.DataFrame", covered: list[str]) -> tuple[str, int]:
+def write(
+    database: Database, kind: str, model: str, rows: "pl.DataFrame", covered: list[str]
+) -> tuple[str, int]:
     """Write `rows` as edges, which replace older ones of the `covered` relations."""
     check_names(database)
     properties = ", ".join(f"{name}: ${name}[i]" for name in _PROPERTIES[kind])
@@ -92,7 +94,11 @@ def _delete_edges(database: Database, kind: str, condition: str, **parameters: A
 
 
 def _replace_older(database: Database, run: dict[str, Any]) -> None:
-    runs = [other for other in listed(database) if (other["kind"], other["status"]) == (run["kind"], "complete")]
+    runs = [
+        other
+        for other in listed(database)
+        if (other["kind"], other["status"]) == (run["kind"], "complete")
+    ]
     older = [other["id"] for other in runs if other["id"] != run["id"]]
     if older:
         condition = "r.run IN $older AND r.relation IN $covered"
@@ -102,7 +108,9 @@ def _replace_older(database: Database, run: dict[str, Any]) -> None:
 
 
 def _recount(database: Database, kind: str, runs: list[str], drop_empty: bool) -> None:
-    counts = dict(map(tuple, database.read(f"MATCH ()-[r:{_TYPES[kind]}]->() RETURN r.run, count(*)")))
+    counts = dict(
+        map(tuple, database.read(f"MATCH ()-[r:{_TYPES[kind]}]->() RETURN r.run, count(*)"))
+    )
     for run in runs:
         change = "DELETE run" if drop_empty and run not in counts else "SET run.count = $count"
         database.write(_RUN + change, run=run, count=counts.get(run, 0))
@@ -111,7 +119,11 @@ def _recount(database: Database, kind: str, runs: list[str], drop_empty: bool) -
 def remove(database: Database, run: dict[str, Any]) -> int:
     """Delete a run's edges, and then its node. Return how many edges there were."""
     database.write(_RUN + "SET run.status = 'writing'", run=run["id"])
-    count = _delete_edges(database, run["kind"], "r.run = $run", run=run["id"]) if run["kind"] in _TYPES else 0
+    count = (
+        _delete_edges(database, run["kind"], "r.run = $run", run=run["id"])
+        if run["kind"] in _TYPES
+        else 0
+    )
     database.write(_RUN + "DELETE run", run=run["id"])
     return count
 
@@ -122,13 +134,17 @@ def choose(database: Database, wanted: str | None) -> dict[str, Any]:
         raise InputError("There is no run to undo. `kbinfer infer` makes one.")
     if run := next((run for run in runs if wanted in (None, run["id"])), None):
         return run
-    raise InputError(f"There is no run called {wanted}. The runs are: {', '.join(run['id'] for run in runs)}.")
+    raise InputError(
+        f"There is no run called {wanted}. The runs are: {', '.join(run['id'] for run in runs)}."
+    )
 
 
 def _broken(database: Database) -> list[dict[str, Any]]:
     """Return the runs that a command of this workspace has left unfinished, or is writing now."""
     own = database.workspace.settings()["id"]
-    unfinished = (run for run in listed(database) if run["status"] == "writing" or "replacing" in run)
+    unfinished = (
+        run for run in listed(database) if run["status"] == "writing" or "replacing" in run
+    )
     return [run for run in unfinished if run["workspace"] == own]
 
 

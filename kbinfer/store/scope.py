@@ -63,7 +63,9 @@ class Scope:
             if not all(text and isinstance(text, str) for text in texts):
                 raise TypeError("a setting is empty or of the wrong type")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise InputError(f"{path}: this is no scope ({error}). Mend it; docs/neo4j.md shows the form.") from error
+            raise InputError(
+                f"{path}: this is no scope ({error}). Mend it; docs/neo4j.md shows the form."
+            ) from error
         return scope
 
     def write(self, path: Path) -> None:
@@ -79,7 +81,9 @@ class Scope:
         return self.inferred_type, self.suspect_type
 
     def is_evidence(self, relation: str) -> bool:
-        return relation not in self.own_types and (self.evidence is None or relation in self.evidence)
+        return relation not in self.own_types and (
+            self.evidence is None or relation in self.evidence
+        )
 
     def id_of(self, node: str) -> str:
         if self.loaded:
@@ -115,6 +119,10 @@ class Scope:
                 return match[0]
             if match["found"]:
                 return self._lookup(match["found"], match["id"])
-            return f"{self.id_of(match['tested'])} IS NOT NULL" if match["tested"] else self.id_of(match["named"])
+            return (
+                f"{self.id_of(match['tested'])} IS NOT NULL"
+                if match["tested"]
+                else self.id_of(match["named"])
+            )
 
         return _PATTERNS.sub(rewrite, query)

@@ -73,7 +73,9 @@ class Server:
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
         self._workspace, self._progress = workspace, progress
         self.home = workspace.path / "neo4j"
-        self.data, self.incoming, self.previous = (self.home / name for name in ("data", "incoming", "previous"))
+        self.data, self.incoming, self.previous = (
+            self.home / name for name in ("data", "incoming", "previous")
+        )
         self.password_file = workspace.path / "password"
         self._log = self.home / "console.log"
         self.lock = FileLock(workspace.path / "server.lock")
@@ -86,7 +88,9 @@ class Server:
 
     def _running(self) -> processes.Marked | None:
         wanted = ("server", self._workspace.settings().get("id"), self.home, self.home)
-        return next((p for p in self._here() if (p.role, p.workspace, p.home, p.folder) == wanted), None)
+        return next(
+            (p for p in self._here() if (p.role, p.workspace, p.home, p.folder) == wanted), None
+        )
 
     def status(self) -> dict[str, Any]:
         running = self._running()
@@ -111,23 +115,32 @@ class Server:
     def configure(self, folder: str, data: Path, port: int) -> Path:
         conf = self.home / folder
         conf.mkdir(parents=True, exist_ok=True)
-        stored = sum(file.stat().st_size for file in self.data.glob("databases/neo4j/*") if file.is_file())
+        stored = sum(
+            file.stat().st_size for file in self.data.glob("databases/neo4j/*") if file.is_file()
+        )
         cache = min(max(256 << 20, 2 * stored), java.usable_memory() // 4) >> 20
-        write_text(conf / "neo4j.conf", _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache))
+        write_text(
+            conf / "neo4j.conf",
+            _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache),
+        )
         return conf
 
     def admin(self, data: Path, arguments: list[str], brief: bool = True) -> None:
         """Run neo4j-admin on a store that no server has open. `brief` skips Java's optimiser."""
         flags = [processes.mark("admin", self._workspace.settings()["id"], 0, self.home)]
         flags += ["-XX:TieredStopAtLevel=1"] if brief else []
-        environment = java.environment(self.home) | {"NEO4J_CONF": str(self.configure("admin-conf", data, 0))}
+        environment = java.environment(self.home) | {
+            "NEO4J_CONF": str(self.configure("admin-conf", data, 0))
+        }
         done = subprocess.run(
             [*java.command(java.ADMIN, flags, self._progress), *arguments],
             cwd=self.home, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False,
         )  # fmt: skip
         if done.returncode:
             cause = _cause((done.stdout + done.stderr).decode(errors="replace"))
-            raise StoreError(f"neo4j-admin failed: {cause}. Check the free disk space and memory, and try again.")
+            raise StoreError(
+                f"neo4j-admin failed: {cause}. Check the free disk space and memory, and try again."
+            )
 
     def clear_strays(self) -> None:
         """End what a killed command, or a workspace that was moved or deleted, left running."""
@@ -194,9 +207,15 @@ class Server:
             self._progress.note(f"Port {kept} is taken, so Neo4j moves to port {port}.")
         self._workspace.update(port=port)
         conf = self.configure("conf", self.data, port)
-        flags = [processes.mark("server", settings["id"], port, self.home), "-XX:+ExitOnOutOfMemoryError"]
+        flags = [
+            processes.mark("server", settings["id"], port, self.home),
+            "-XX:+ExitOnOutOfMemoryError",
+        ]
         arguments = [f"--home-dir={self.home}", f"--config-dir={conf}", "--console-mode"]
-        with self._log.open("wb") as log, warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        with (
+            self._log.open("wb") as log,
+            warnings.catch_warnings(action="ignore", category=ResourceWarning),
+        ):
             pid = subprocess.Popen(
                 [*java.command(java.SERVER, flags, self._progress), *arguments],
                 cwd=self.home, env=java.environment(self.home), stdin=subprocess.DEVNULL,
@@ -212,6 +231,8 @@ class Server:
             if _STARTED in log and "Stopping..." not in log:
                 return True
             if time.monotonic() > deadline:
-                raise StoreError(f"Neo4j does not answer. Run `kbinfer db stop`, and read {self._log}.")
+                raise StoreError(
+                    f"Neo4j does not answer. Run `kbinfer db stop`, and read {self._log}."
+                )
             time.sleep(0.03)
         return False

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import neo4j
-from neo4j import exceptions
+from neo4j import exceptions, graph
 
 from kbinfer.errors import InputError, StoreError
 
@@ -30,6 +30,19 @@ def _root(error: BaseException) -> str:
     return (str(error) or type(error).__name__).splitlines()[0]
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, graph.Path):
+        hops = zip(value.relationships, value.nodes[1:], strict=True)
+        return _plain([value.start_node, *(part for hop in hops for part in hop)])
+    if isinstance(value, graph.Relationship):
+        return {"type": value.type, "properties": _plain(dict(value))}
+    if isinstance(value, graph.Node | dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value.iso_format() if hasattr(value, "iso_format") else value
+
+
 class Connection:
     """A connection that is not `writable` sends read transactions only."""
 
@@ -47,7 +60,9 @@ class Connection:
                     telemetry_disabled=True,
                 )
             except (exceptions.ConfigurationError, ValueError) as error:
-                raise InputError(f"That is no Neo4j address ({error}). Write it as bolt://HOST:7687.") from None
+                raise InputError(
+                    f"That is no Neo4j address ({error}). Write it as bolt://HOST:7687."
+                ) from None
 
     def close(self) -> None:
         self._driver.close()
@@ -65,12 +80,18 @@ class Connection:
         try:
             yield
         except exceptions.AuthError as error:
-            raise StoreError(f"{uri} refused the password of user {user}. Check NEO4J_PASSWORD and --user.") from error
+            raise StoreError(
+                f"{uri} refused the password of user {user}. Check NEO4J_PASSWORD and --user."
+            ) from error
         except exceptions.Neo4jError as error:
             if error.code == "Neo.ClientError.Database.DatabaseNotFound":
-                raise StoreError(f"{uri} has no database called {database}. Check --database.") from error
+                raise StoreError(
+                    f"{uri} has no database called {database}. Check --database."
+                ) from error
             if error.code == "Neo.ClientError.Statement.AccessMode":
-                raise InputError("This query writes to the database. Add --write to allow that.") from error
+                raise InputError(
+                    "This query writes to the database. Add --write to allow that."
+                ) from error
             raise StoreError(f"Neo4j says: {error.message}") from error
         except (exceptions.DriverError, ValueError) as error:
             raise StoreError(
@@ -79,7 +100,9 @@ class Connection:
 
     def require_writable(self) -> None:
         if not self.writable:
-            raise StoreError("This database is connected read-only. Run `kbinfer connect` again with --allow-writes.")
+            raise StoreError(
+                "This database is connected read-only. Run `kbinfer connect` again with --allow-writes."
+            )
 
     def _session(self, write: bool) -> neo4j.Session:
         if write:
@@ -95,6 +118,13 @@ class Connection:
         """Run one statement with no retries, so that it may manage its own transactions."""
         with self._explained(), self._session(write) as session:
             return session.run(query, parameters).to_eager_result()
+
+    def rows(self, query: str, parameters: dict[str, Any], write: bool) -> list[dict[str, Any]]:
+        """Run a user's query. A relationship comes back as its type and its properties."""
+        return [
+            {key: _plain(value) for key, value in record.items()}
+            for record in self.run(query, parameters, write).records
+        ]
 
     def read(self, query: str, **parameters: Any) -> list[neo4j.Record]:
         return self.run(query, parameters).records

@@ -25,10 +25,10 @@ RETURN type(r), collect(node), collect(id(o))
 """
 
 
-def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str]]:
-    """Return the internal numbers, ids and names of the entities, sorted by id."""
+def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str], np.ndarray | None]:
+    """Return the internal numbers, ids, names and labels of the entities, sorted by id."""
     scope, found = database.scope, {}
-    for label, own in scope.labels.items():
+    for kind, (label, own) in enumerate(scope.labels.items()):
         key, name = (f"toStringOrNull(n.{quoted(own[part])})" for part in ("key", "name"))
         query = f"""
             MATCH (n:{quoted(label)}) WITH n, {key} AS key WHERE key IS NOT NULL
@@ -37,7 +37,7 @@ def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str]]:
         prefix = "" if scope.loaded else f"{label}:"
         for _, numbers, keys, names in database.connection.read(query):
             for number, text, shown in zip(numbers, keys, names, strict=True):
-                found.setdefault(number, (prefix + text, shown, number))
+                found.setdefault(number, (prefix + text, shown, number, kind))
     rows = sorted(found.values())
     ids = [row[0] for row in rows]
     for before, after in pairwise(ids):
@@ -45,11 +45,12 @@ def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str]]:
             raise StoreError(
                 f"Two nodes have the id {after}. Make that key unique, or choose another in {database.workspace.scope}."
             )
-    return np.array([row[2] for row in rows], np.int64), ids, [row[1] for row in rows]
+    labels = np.array([row[3] for row in rows], np.int32) if len(scope.labels) > 1 else None
+    return np.array([row[2] for row in rows], np.int64), ids, [row[1] for row in rows], labels
 
 
 def _read(database: Database) -> Graph:
-    numbers, ids, names = _nodes(database)
+    numbers, ids, names, labels = _nodes(database)
     order = np.argsort(numbers)
     known = np.append(numbers[order], np.iinfo(np.int64).max)
     ends: dict[str, list[np.ndarray]] = {}
@@ -63,23 +64,31 @@ def _read(database: Database) -> Graph:
                     ends.setdefault(relation, []).append(order[places].astype(np.int32))
             advance(part.stop - part.start)
     relations = sorted(ends)
-    facts = [np.insert(pairs, 1, r, axis=1) for r, name in enumerate(relations) for pairs in ends[name]]
+    facts = [
+        np.insert(pairs, 1, r, axis=1) for r, name in enumerate(relations) for pairs in ends[name]
+    ]
     every = np.concatenate([np.zeros((0, 3), np.int32), *facts])
-    return Graph.build(Vocabulary.of(ids), Vocabulary.of(names), Vocabulary.of(relations), every)
+    return Graph.build(
+        Vocabulary.of(ids), Vocabulary.of(names), Vocabulary.of(relations), every, labels
+    )
 
 
 def stamp(database: Database) -> dict[str, object]:
     """Return what a snapshot must have been made from, to be current."""
     connection = database.connection
     source = [connection.address.uri, connection.address.database] if database.connected else None
-    return {"format": _FORMAT, "source": source, "token": connection.change_token(), "scope": asdict(database.scope)}
+    return {
+        "format": _FORMAT,
+        "source": source,
+        "token": connection.change_token(),
+        "scope": asdict(database.scope),
+    }
 
 
-def saved(database: Database, made_from: dict[str, object] | None) -> Graph | None:
-    """Return the snapshot if it was made from that, or whatever its age for None."""
+def _saved(database: Database, made_from: dict[str, object]) -> Graph | None:
     with contextlib.suppress(OSError, ValueError, KeyError):
         content = load_arrays(database.workspace.snapshot)
-        if made_from in (None, content["stamp"]):
+        if content["stamp"] == made_from:
             return Graph.restore(content["graph"])
     return None
 
@@ -87,7 +96,7 @@ def saved(database: Database, made_from: dict[str, object] | None) -> Graph | No
 def current(database: Database, refresh: bool = False) -> Graph:
     """Return the graph as it is now, reading it from Neo4j only if anything was written there."""
     made_from = stamp(database)
-    if not refresh and (graph := saved(database, made_from)):
+    if not refresh and (graph := _saved(database, made_from)):
         return graph
     for _ in range(_TRIES):
         read = _read(database)

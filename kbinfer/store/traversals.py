@@ -26,15 +26,28 @@ class CypherPaths:
         self._hidden = [list(fact) for fact in zip(*graph.decode(facts), strict=True)]
 
     def _run(self, name: str, bounds: Bounds, **parameters: Any) -> list[Any]:
-        shared = {"types": self._database.scope.evidence, "hidden": self._hidden, **bounds._asdict()}
+        shared = {
+            "types": self._database.scope.evidence,
+            "hidden": self._hidden,
+            **bounds._asdict(),
+        }
         return self._database.read(cypher_file(name), **shared, **parameters)
 
     def path_types(self, pairs: np.ndarray, bounds: Bounds, limit: int) -> list[PathType]:
         named = [self._graph.ids.take(pair) for pair in pairs]
         return [
-            PathType(tuple(2 * self._relation[name] + back for name, back in zip(steps[::2], steps[1::2], strict=True)), joined, paths)
+            PathType(
+                tuple(
+                    2 * self._relation[name] + back
+                    for name, back in zip(steps[::2], steps[1::2], strict=True)
+                ),
+                joined,
+                paths,
+            )
             for steps, joined, paths in self._run("path_types", bounds, pairs=named, limit=limit)
-            if all(name in self._relation for name in steps[::2])  # another client may have added one
+            if all(
+                name in self._relation for name in steps[::2]
+            )  # another client may have added one
         ]
 
     def flow_graph(self, source: int, sink: int, bounds: Bounds) -> list[dict[str, Any]]:

@@ -51,7 +51,17 @@ class Trees(NamedTuple):
         node, before, kind = np.zeros((3, 2, size), np.int64)
         seen, counts = np.zeros((2, 256), np.int64)
         level, latest = np.zeros((2, 5), np.int64), np.full(entities, -1, np.int32)
-        return cls(node, before, kind, np.zeros((2, size)), level, latest, np.zeros(size, np.int32), seen, counts)
+        return cls(
+            node,
+            before,
+            kind,
+            np.zeros((2, size)),
+            level,
+            latest,
+            np.zeros(size, np.int32),
+            seen,
+            counts,
+        )
 
 
 @inlined
@@ -60,7 +70,9 @@ def _visible_degree(graph: Adjacency, hidden: Hidden, node: int) -> int:
 
 
 @inlined
-def _visible_run(graph: Adjacency, hidden: Hidden, node: int, step: int, low: int, high: int) -> tuple[int, int]:
+def _visible_run(
+    graph: Adjacency, hidden: Hidden, node: int, step: int, low: int, high: int
+) -> tuple[int, int]:
     """Return the run's visible size, and the position of its hidden edge or else its end."""
     target = barred(hidden, node, step)
     if target < 0:
@@ -76,7 +88,9 @@ def _pick(graph: Adjacency, low: int, size: int, skip: int, i: int, taken: int) 
 
 
 @routine
-def _grow(graph: Adjacency, trees: Trees, hidden: Hidden, side: int, depth: int, other: int) -> None:
+def _grow(
+    graph: Adjacency, trees: Trees, hidden: Hidden, side: int, depth: int, other: int
+) -> None:
     """Add a level to a tree. Branches neither turn back nor go on from the other end."""
     begin, end = trees.level[side, depth], trees.level[side, depth + 1]
     grown, credit, root = end, 0.0, trees.node[side, 0]
@@ -109,7 +123,9 @@ def _token(key: int, strength: int) -> int:
 
 
 @inlined
-def _count_path(trees: Trees, numbers: np.ndarray, key: int, length: int, mass: float, found: int) -> int:
+def _count_path(
+    trees: Trees, numbers: np.ndarray, key: int, length: int, mass: float, found: int
+) -> int:
     """Count one path. Return how many types have been seen."""
     numbers[PATH_COUNTS + length - 1] += 1
     numbers[PATH_MASS + length - 1] += mass
@@ -169,7 +185,14 @@ def _paths(
 
 @routine
 def _profile(
-    graph: Adjacency, slots: Slots, hidden: Hidden, node: int, step: int, numbers: np.ndarray, bag: np.ndarray, found: int
+    graph: Adjacency,
+    slots: Slots,
+    hidden: Hidden,
+    node: int,
+    step: int,
+    numbers: np.ndarray,
+    bag: np.ndarray,
+    found: int,
 ) -> int:
     """Describe one end by its own steps. Return how many tokens the bag now holds."""
     others, most = 0, found + BAG_SIZE // 2
@@ -196,7 +219,13 @@ def _profile(
 
 @routine
 def _overlap(
-    graph: Adjacency, trees: Trees, hidden: Hidden, node: int, step: int, other: int, numbers: np.ndarray
+    graph: Adjacency,
+    trees: Trees,
+    hidden: Hidden,
+    node: int,
+    step: int,
+    other: int,
+    numbers: np.ndarray,
 ) -> None:
     """Compare the neighbours of `node` with those of its *peers*: who else has `step` to `other`."""
     low, high = edge_span(graph, other, step ^ 1)

@@ -19,8 +19,8 @@ class Bounds(NamedTuple):
     Those of three edges start with one of the first `fanout` such neighbours, by id, of each step.
     """
 
-    hub: int = 1000
-    fanout: int = 25
+    hub: int
+    fanout: int
 
 
 class PathType(NamedTuple):

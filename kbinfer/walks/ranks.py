@@ -21,7 +21,9 @@ def filtered_ranks(
     for q in range(len(questions.entity)):
         low, high = edge_span(truth, questions.entity[q], questions.step[q])
         listed = range(start[q], start[q + 1])
-        rivals = np.array([score[at] for at in listed if not holds(truth.target, low, high, entity[at])])
+        rivals = np.array(
+            [score[at] for at in listed if not holds(truth.target, low, high, entity[at])]
+        )
         for i in range(questions.start[q], questions.start[q + 1]):
             ranks[i] = 1 + (len(rivals) + len(truth.first) - 1 - (high - low)) / 2
             for at in listed:

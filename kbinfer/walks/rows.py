@@ -122,7 +122,9 @@ def with_sign(_: Any, value: Any, sign: Any) -> Any:
 @intrinsic
 def gated(_: Any, value: Any, gate: Any) -> Any:
     """Keep `value` where `gate` is positive, and zero the rest."""
-    return ROW(value, gate), _emit(lambda b, x, y: b.select(b.fcmp_ordered(">", y, _ZERO), x, _ZERO))
+    return ROW(value, gate), _emit(
+        lambda b, x, y: b.select(b.fcmp_ordered(">", y, _ZERO), x, _ZERO)
+    )
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

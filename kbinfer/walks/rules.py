@@ -55,7 +55,9 @@ def _walk(graph: Adjacency, tally: Tally, count: int, source: int, path: np.ndar
     for i in range(count):
         tally.mass[tally.ends[i]] = 0
     start_at(tally.trails, 0, source, 1.0)
-    begin, end = follow(graph, tally.trails, 1, path, Hidden(-1, -1, -1), BUDGET, mix(source, path[0]))
+    begin, end = follow(
+        graph, tally.trails, 1, path, Hidden(-1, -1, -1), BUDGET, mix(source, path[0])
+    )
     found = 0
     for trail in range(begin, end):
         node = tally.trails.node[trail]

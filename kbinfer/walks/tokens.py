@@ -37,7 +37,13 @@ def _total(weights: np.ndarray, bag: np.ndarray, length: int, into: np.ndarray) 
 
 @kernel
 def learn_tokens(
-    weights: np.ndarray, moments: np.ndarray, bags: np.ndarray, kind: np.ndarray, fold: np.ndarray, order: np.ndarray, rate: float
+    weights: np.ndarray,
+    moments: np.ndarray,
+    bags: np.ndarray,
+    kind: np.ndarray,
+    fold: np.ndarray,
+    order: np.ndarray,
+    rate: float,
 ) -> None:
     """Take Adagrad steps. kind is 0 for a stored fact, and 1 to 3 for a made-up error."""
     lanes = np.empty(WIDTH, np.float32)
@@ -46,7 +52,10 @@ def learn_tokens(
             length = _length(bag)
             _total(weights, bag, length, lanes)
             for lane in range(WIDTH):
-                head, error = lane % HEADS, 1 / (1 + np.exp(-min(20, max(-20, lanes[lane])))) - (kind[i] > 0)
+                head, error = (
+                    lane % HEADS,
+                    1 / (1 + np.exp(-min(20, max(-20, lanes[lane])))) - (kind[i] > 0),
+                )
                 weight = 1.0 if kind[i] in (0, head + 1) else (head == HEADS - 1) / 3
                 lanes[lane] = error * weight * (lane // HEADS != fold[i])
             change = load(lanes, 0)
@@ -54,7 +63,11 @@ def learn_tokens(
             for token in bag[:length]:
                 value = _value(token, length)
                 moments[token >> 4] += square * value * value
-                accumulate(weights, token >> 4, change * (-rate * value / np.sqrt(moments[token >> 4] + 0.3)))
+                accumulate(
+                    weights,
+                    token >> 4,
+                    change * (-rate * value / np.sqrt(moments[token >> 4] + 0.3)),
+                )
 
 
 @kernel

@@ -77,7 +77,13 @@ def start_at(trails: Trails, at: int, node: int, mass: float) -> None:
 
 @routine
 def follow(
-    graph: Adjacency, trails: Trails, starts: int, path: np.ndarray, hidden: Hidden, budget: int, key: int
+    graph: Adjacency,
+    trails: Trails,
+    starts: int,
+    path: np.ndarray,
+    hidden: Hidden,
+    budget: int,
+    key: int,
 ) -> tuple[int, int]:
     """Extend the first `starts` trails along `path`, and return the range of those that finish.
 

@@ -13,7 +13,7 @@ from kbinfer_loaders import rdf
 from kbinfer_loaders.batch import Batch, ReadOptions
 from kbinfer_loaders.download import cache_folder, download, install
 from kbinfer_loaders.errors import LoadError
-from kbinfer_loaders.header import NAMING
+from kbinfer_loaders.header import LABELLED, NAMING
 from kbinfer_loaders.tables import read_text
 from kbinfer_loaders.text import opened
 
@@ -40,13 +40,17 @@ def fetch(path: str) -> Path:
         elif mirror and packed.is_file():
             install(partial(opened, packed), str(packed), sha256, target)
         else:
-            download(url, sha256, target, f"Check the network, or set {MIRROR} to a folder with {path}.")
+            download(
+                url, sha256, target, f"Check the network, or set {MIRROR} to a folder with {path}."
+            )
     return target
 
 
 def _text(path: str, names: bool = False) -> Iterator[Batch]:
     with opened(fetch(path)) as stream:
-        yield from read_text(stream, path, _TABS, NAMING) if names else read_text(stream, path, _TABS)
+        yield from (
+            read_text(stream, path, _TABS, NAMING) if names else read_text(stream, path, _TABS)
+        )
 
 
 def _archived(archive: str, split: str, names: pl.Expr | None = None) -> Iterator[Batch]:
@@ -72,7 +76,9 @@ def _numbered(folder: str, split: str) -> Iterator[Batch]:
         lines = fetch(f"{folder}/{name}2id.txt").read_text("utf-8").splitlines()[1:]
         return [line.split() for line in lines]
 
-    entity, relation = ({number: text for text, number in rows(kind)} for kind in ("entity", "relation"))
+    entity, relation = (
+        {number: text for text, number in rows(kind)} for kind in ("entity", "relation")
+    )
     triples = [(entity[s], relation[r], entity[o]) for s, o, r in rows(split)]
     yield Batch(edges=pl.DataFrame(triples, ["subject", "relation", "object"], orient="row"))
 
@@ -95,11 +101,29 @@ SETS: dict[str, Callable[[str], Iterator[Batch]]] = {
     "fb13": partial(_numbered, "fb13"),
     "nell-995": partial(_numbered, "nell-995"),
     **{
-        f"fb237-v{version}{kind.replace('_', '-')}": partial(_folder, f"inductive/fb237_v{version}{kind}")
+        f"fb237-v{version}{kind.replace('_', '-')}": partial(
+            _folder, f"inductive/fb237_v{version}{kind}"
+        )
         for version in (1, 2)
         for kind in ("", "_ind")
     },
 }
+
+
+def labelled(name: str, split: str) -> Iterator[Batch]:
+    """Yield a split's true and false triples, with the column `label`."""
+    if name == "fb13" and split != "train":
+        with opened(fetch(path := f"fb13/{split.replace('valid', 'dev')}.tsv")) as stream:
+            yield from read_text(stream, path, _TABS, LABELLED)
+    elif name == "codex-s" and split != "train":
+        for label, suffix in (("1", ""), ("0", "_negatives")):
+            for batch in _text(f"codex-s/{split}{suffix}.txt"):
+                assert batch.edges is not None
+                yield Batch(edges=batch.edges.with_columns(label=pl.lit(label)))
+    else:
+        raise LoadError(
+            f"{name}:{split} has no false triples. Give a file whose fourth column is true or false."
+        )
 
 
 def has_splits(name: str) -> bool:

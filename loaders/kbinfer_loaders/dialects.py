@@ -26,7 +26,11 @@ def _grouped(batch: Batch) -> Batch:
     """FB2M and FB5M put all objects of a subject and relation in one field."""
     assert batch.edges is not None
     rows = batch.edges.with_columns(pl.col("object").str.extract_all(r"\S+")).explode("object")
-    return batch._replace(edges=rows.with_columns(pl.col("subject", "relation", "object").str.replace(_SITE, "/", literal=True)))
+    return batch._replace(
+        edges=rows.with_columns(
+            pl.col("subject", "relation", "object").str.replace(_SITE, "/", literal=True)
+        )
+    )
 
 
 def is_grouped(rows: Sequence[Sequence[str]]) -> bool:
@@ -35,4 +39,6 @@ def is_grouped(rows: Sequence[Sequence[str]]) -> bool:
 
 def finisher(rows: Sequence[Sequence[str]]) -> Callable[[Batch], Batch]:
     """Return what must still be done to the batches of a table that begins with `rows`."""
-    return _easy if has_closing_dots(rows) else _grouped if is_grouped(rows) else lambda batch: batch
+    return (
+        _easy if has_closing_dots(rows) else _grouped if is_grouped(rows) else lambda batch: batch
+    )

@@ -4,10 +4,13 @@ import hashlib
 import http.client
 import os
 import shutil
+import ssl
 import tempfile
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +27,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("KBINFER_CACHE") or user_cache_path("kbinfer")).absolute()
 
 
-def install(source: Callable[[], IO[bytes]], origin: str, sha256: str, target: Path) -> None:
+def install(source: Callable[[], AbstractContextManager[IO[bytes]]], origin: str, sha256: str, target: Path) -> None:
     """Copy a stream to `target`, which appears only once it is whole and has been checked."""
     target.parent.mkdir(parents=True, exist_ok=True)
     for partial in target.parent.glob(f"{target.name}.*.part"):
@@ -48,13 +51,20 @@ def install(source: Callable[[], IO[bytes]], origin: str, sha256: str, target: P
         Path(name).unlink(missing_ok=True)
 
 
+@cache
+def _opener() -> urllib.request.OpenerDirector:
+    """Share one TLS context, since reading the system's certificates is slow."""
+    return urllib.request.build_opener(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
+
+
 def download(url: str, sha256: str, target: Path, remedy: str) -> None:
     """Fetch `url` with the system's proxies and certificates, trying again after a failure."""
-    for attempt in range(_TRIES):
+    for attempt in range(1, _TRIES + 1):
         try:
-            return install(lambda: urllib.request.urlopen(url, timeout=_TIMEOUT), url, sha256, target)
-        except (OSError, ValueError, http.client.HTTPException, LoadError) as error:
-            if attempt == _TRIES - 1:
-                message = f"Could not download {url}: {error}. {remedy}"
-                raise LoadError(str(error) if isinstance(error, LoadError) else message) from error
-            time.sleep(0.5 * 2**attempt)
+            install(lambda: _opener().open(url, timeout=_TIMEOUT), url, sha256, target)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            if attempt == _TRIES:
+                raise LoadError(f"Could not download {url}: {error}. {remedy}") from error
+            time.sleep(attempt / 2)
+        else:
+            return

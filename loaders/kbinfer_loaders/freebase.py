@@ -36,7 +36,7 @@ def _masters(schema: pl.DataFrame) -> dict[str, str]:
     """Return the master of each reverse property. A pair declared both ways keeps the first."""
     masters: dict[str, str] = {}
     for kind in (REVERSE_OF, MASTER_OF, INVERSE):
-        for subject, _, object_ in schema.filter(_RELATION == kind).sort("subject").iter_rows():
+        for subject, _, object_ in schema.filter(kind == _RELATION).sort("subject").iter_rows():
             master, reverse = (object_, subject) if kind == MASTER_OF else (subject, object_)
             if master != reverse and master not in masters and reverse not in masters.values():
                 masters[reverse] = master
@@ -44,12 +44,23 @@ def _masters(schema: pl.DataFrame) -> dict[str, str]:
 
 
 def _compounds(tables: Tables, edges: pl.LazyFrame, schema: pl.DataFrame) -> pl.LazyFrame:
-    mediators = schema.filter(_RELATION == MEDIATOR, _OBJECT.str.to_lowercase() == "true")["subject"].to_list()
-    entries = schema.filter(_RELATION == EXPECTED_TYPE, _OBJECT.is_in(mediators))["subject"].to_list()
-    described = pl.concat([edges.select("subject", "relation"), tables.properties.select(subject="id", relation="key")])
+    mediators = schema.filter(_RELATION == MEDIATOR, _OBJECT.str.to_lowercase() == "true")[
+        "subject"
+    ].to_list()
+    entries = schema.filter(_RELATION == EXPECTED_TYPE, _OBJECT.is_in(mediators))[
+        "subject"
+    ].to_list()
+    described = pl.concat(
+        [
+            edges.select("subject", "relation"),
+            tables.properties.select(subject="id", relation="key"),
+        ]
+    )
     owner = _RELATION.str.replace(r"/[^/]*$", "")
     nodes = [
-        described.filter(_SUBJECT.str.starts_with("_:") | owner.is_in(mediators)).select(id="subject"),
+        described.filter(_SUBJECT.str.starts_with("_:") | owner.is_in(mediators)).select(
+            id="subject"
+        ),
         edges.filter(_OBJECT.str.starts_with("_:") | _RELATION.is_in(entries)).select(id="object"),
     ]
     return pl.concat(nodes).unique().collect().lazy()
@@ -64,7 +75,11 @@ def _folded(
     for inner, outer in (("object", "subject"), ("subject", "object")):
         side = ways.join(compounds, left_on=inner, right_on="id", how="semi")
         side = side.join(compounds, left_on=outer, right_on="id", how="anti")
-        side = side.select(outer, "relation", compound=inner).sort("compound", "relation", outer).collect()
+        side = (
+            side.select(outer, "relation", compound=inner)
+            .sort("compound", "relation", outer)
+            .collect()
+        )
         kept = side.filter(pl.int_range(pl.len()).over("compound") < MOST_SIDES)
         left_out["edges of compound values past the cap"] += len(side) - len(kept)
         sides.append(kept.lazy())
@@ -86,7 +101,10 @@ def simplify(tables: Tables, left_out: Counter[str]) -> Tables:
     masters, compounds = _masters(schema), _compounds(tables, edges, schema)
     direct = edges.join(compounds, left_on="subject", right_on="id", how="anti")
     direct = direct.join(compounds, left_on="object", right_on="id", how="anti")
-    ways = pl.concat(edges.join(compounds, left_on=end, right_on="id", how="semi") for end in ("subject", "object"))
+    ways = pl.concat(
+        edges.join(compounds, left_on=end, right_on="id", how="semi")
+        for end in ("subject", "object")
+    )
     reverses = masters | {master: reverse for reverse, master in masters.items()}
     folded, folded_masters = _folded(ways, compounds, reverses, left_out)
     edges, masters = pl.concat([direct, folded]), masters | folded_masters
@@ -96,4 +114,6 @@ def simplify(tables: Tables, left_out: Counter[str]) -> Tables:
     left_out["compound values, folded into direct edges"] += _count(compounds)
     left_out["literals of compound values"] += _count(tables.properties) - _count(properties)
     left_out["reverse edges, merged into their master's"] += _count(turned)
-    return Tables(pl.concat([edges.filter(~_RELATION.is_in(list(masters))), turned]), tables.names, properties)
+    return Tables(
+        pl.concat([edges.filter(~_RELATION.is_in(list(masters))), turned]), tables.names, properties
+    )

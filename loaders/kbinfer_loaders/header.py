@@ -19,6 +19,8 @@ TRIPLE: Roles = {
     "object": ("object", "tail", "target", "to", "dst", "end"),
 }
 NAMING: Roles = {"id": ("id", "entity", "mid"), "name": ("name", "label", "title")}
+LABELLED: Roles = TRIPLE | {"label": ("label", "true", "truth", "correct")}
+DECIDED: Roles = TRIPLE | {"decision": ("decision",)}
 SAMPLE_LINES = 200
 _SEPARATORS = "\t,;| "
 _HEADER_WITHIN = 20
@@ -53,7 +55,9 @@ def _role_positions(row: Sequence[str], roles: Roles) -> list[list[int]]:
     found = []
     for names in roles.values():
         forms = (form for suffix in ("", "[ _]?id") for name in names for form in [name + suffix])
-        matches = ([i for i, word in enumerate(words) if re.fullmatch(form, word)] for form in forms)
+        matches = (
+            [i for i, word in enumerate(words) if re.fullmatch(form, word)] for form in forms
+        )
         found.append(next(filter(None, matches), []))
     return found
 
@@ -64,7 +68,9 @@ def find_separator(lines: list[str], roles: Roles, origin: str) -> str:
     votes: Counter[str] = Counter()
     for separator in _SEPARATORS:
         rows = [split(line, separator) for line in lines]
-        if separator != " " and any(all(_role_positions(row, roles)) for row in rows[:_HEADER_WITHIN]):
+        if separator != " " and any(
+            all(_role_positions(row, roles)) for row in rows[:_HEADER_WITHIN]
+        ):
             return separator
         widths = Counter(len(row) for row in rows if len(row) >= len(roles))
         votes[separator] = max(widths.values(), default=0)
@@ -83,7 +89,9 @@ def find_separator(lines: list[str], roles: Roles, origin: str) -> str:
     return marked or (" " if spaces == len(lines) else "\t")
 
 
-def _chosen(rows: Sequence[Sequence[str]], roles: Roles, columns: Sequence[str], origin: str) -> Layout:
+def _chosen(
+    rows: Sequence[Sequence[str]], roles: Roles, columns: Sequence[str], origin: str
+) -> Layout:
     rows = rows[:_HEADER_WITHIN]
     header = next((i + 1 for i, row in enumerate(rows) if all(_role_positions(row, roles))), 0)
     parts = _role_positions(columns, roles)
@@ -104,7 +112,11 @@ def _chosen(rows: Sequence[Sequence[str]], roles: Roles, columns: Sequence[str],
 
 
 def find_layout(
-    rows: Sequence[Sequence[str]], numbers: Sequence[int], roles: Roles, columns: Sequence[str], origin: str
+    rows: Sequence[Sequence[str]],
+    numbers: Sequence[int],
+    roles: Roles,
+    columns: Sequence[str],
+    origin: str,
 ) -> Layout:
     """`rows` are the first rows that are not blank, and `numbers` their lines."""
     if columns:

@@ -27,7 +27,9 @@ def _from_networkx(graph: Any, origin: str) -> tuple[list[Any], list[Any]]:
         named = [data[word] for word in (*TRIPLE["relation"], "label") if word in data]
         named += [text for text in key if isinstance(text, str)]
         if not named:
-            raise LoadError(f"{origin}: the edge {subject} - {object_} has no relation. Give it a `relation` attribute.")
+            raise LoadError(
+                f"{origin}: the edge {subject} - {object_} has no relation. Give it a `relation` attribute."
+            )
         triples.append((subject, named[0], object_))
         if not graph.is_directed():
             triples.append((object_, named[0], subject))
@@ -37,12 +39,19 @@ def _from_networkx(graph: Any, origin: str) -> tuple[list[Any], list[Any]]:
 def _from_py2neo(graph: Any, origin: str) -> tuple[list[Any], list[Any]]:
     ids = {node: node.get("id", node.get("name")) for node in graph.nodes}
     if None in ids.values() or len(set(map(str, ids.values()))) < len(ids):
-        raise LoadError(f"{origin}: its nodes cannot be told apart. Give each a unique `id` property.")
-    triples = [(ids[edge.start_node], type(edge).__name__, ids[edge.end_node]) for edge in graph.relationships]
+        raise LoadError(
+            f"{origin}: its nodes cannot be told apart. Give each a unique `id` property."
+        )
+    triples = [
+        (ids[edge.start_node], type(edge).__name__, ids[edge.end_node])
+        for edge in graph.relationships
+    ]
     return triples, [(id_, node.get("name")) for node, id_ in ids.items()]
 
 
-def read(source: Any, origin: str, options: ReadOptions, roles: Roles, optional: bool) -> Iterator[Batch]:
+def read(
+    source: Any, origin: str, options: ReadOptions, roles: Roles, optional: bool
+) -> Iterator[Batch]:
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     elif hasattr(source, "is_multigraph") or hasattr(source, "relationships"):
@@ -53,6 +62,8 @@ def read(source: Any, origin: str, options: ReadOptions, roles: Roles, optional:
         source = source.items()
     if not hasattr(source, "columns"):
         if not isinstance(source, Iterable):
-            raise LoadError(f"{origin} holds no triples. Give a file, a data frame, a list of triples or a graph.")
+            raise LoadError(
+                f"{origin} holds no triples. Give a file, a data frame, a list of triples or a graph."
+            )
         source = _frame(source, roles, origin)
     yield read_frame(source, origin, options, roles, optional)

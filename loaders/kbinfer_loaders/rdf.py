@@ -31,7 +31,9 @@ def sniff(start: bytes) -> str | None:
     text = re.sub(rb"(?m)^\s*#.*", b"", start.removeprefix(b"\xef\xbb\xbf")).lstrip()
     if re.match(rb"(?i)@?prefix\s+[\w.-]*:\s*<|@?base\s+<", text):
         return ".ttl"
-    return ".nq" if re.match(rb"(<[^>\s]*>|_:\S+)\s*<[^>\s]*>\s*[<_\"].*\.\s*(\n|$)", text) else None
+    return (
+        ".nq" if re.match(rb"(<[^>\s]*>|_:\S+)\s*<[^>\s]*>\s*[<_\"].*\.\s*(\n|$)", text) else None
+    )
 
 
 def _canonical(quads: Iterator[pyoxigraph.Quad]) -> str:
@@ -56,7 +58,9 @@ def _parse_lines(text: str, first: int, kind: str, rejects: list[Reject]) -> str
             rejects.append((first, _cause(error), text))
             return ""
     head, tail = text[:middle], text[middle + 1 :]
-    return _parse_lines(head, first, kind, rejects) + _parse_lines(tail, first + head.count("\n") + 1, kind, rejects)
+    return _parse_lines(head, first, kind, rejects) + _parse_lines(
+        tail, first + head.count("\n") + 1, kind, rejects
+    )
 
 
 def _turtle(stream: IO[bytes], rejects: list[Reject]) -> Iterator[pyoxigraph.Quad]:
@@ -71,7 +75,9 @@ def _turtle(stream: IO[bytes], rejects: list[Reject]) -> Iterator[pyoxigraph.Qua
             rejects.append((error.lineno or 0, _cause(error), ""))
 
 
-def _texts(stream: IO[bytes], origin: str, kind: str, encoding: str, rejects: list[Reject]) -> Iterator[str]:
+def _texts(
+    stream: IO[bytes], origin: str, kind: str, encoding: str, rejects: list[Reject]
+) -> Iterator[str]:
     if kind != ".ttl":
         for first, text in blocks(stream, origin, encoding):
             yield _parse_lines(text, first, kind, rejects)
@@ -93,20 +99,39 @@ def _kept(rows: pl.DataFrame, column: str, left_out: Counter[str]) -> pl.DataFra
 def _sorted(text: str, blank_prefix: str, options: ReadOptions) -> Batch:
     left_out: Counter[str] = Counter()
     lines = pl.Series([text]).str.split("\n").explode(empty_as_null=False)
-    rows = lines.filter(lines != "").str.splitn(" ", 3).struct.rename_fields(["s", "p", "o"]).struct.unnest()
-    predicates = rows.select("p").unique().with_columns(relation=terms.short(pl.col("p").str.strip_chars("<>")))
-    roles = pl.Series("role", [terms.role_of(name, options) for name in predicates["relation"]], pl.String)
-    rows = _kept(rows.join(predicates.with_columns(roles), "p", maintain_order="left"), "role", left_out)
+    rows = (
+        lines.filter(lines != "")
+        .str.splitn(" ", 3)
+        .struct.rename_fields(["s", "p", "o"])
+        .struct.unnest()
+    )
+    predicates = (
+        rows.select("p")
+        .unique()
+        .with_columns(relation=terms.short(pl.col("p").str.strip_chars("<>")))
+    )
+    roles = pl.Series(
+        "role", [terms.role_of(name, options) for name in predicates["relation"]], pl.String
+    )
+    rows = _kept(
+        rows.join(predicates.with_columns(roles), "p", maintain_order="left"), "role", left_out
+    )
 
     s, role = pl.col("s"), pl.col("role")
     tag = pl.col("o").str.extract(r'"@([\w-]+) (?:[^" ]+ )?\.$').str.to_lowercase() + "-"
     foreign = ~tag.str.starts_with(f"{options.language.lower()}-")
-    rows = _kept(rows.with_columns(role=pl.when(foreign).then(pl.lit("in other languages")).otherwise(role)), "role", left_out)
+    rows = _kept(
+        rows.with_columns(role=pl.when(foreign).then(pl.lit("in other languages")).otherwise(role)),
+        "role",
+        left_out,
+    )
     rows = rows.with_columns(pl.col("o").str.extract_groups(_OBJECT).struct.unnest()).select(
         "relation",
         "role",
         "datatype",
-        subject=pl.when(s.str.starts_with("_:")).then(blank_prefix + s).otherwise(terms.short(s.str.strip_chars("<>"))),
+        subject=pl.when(s.str.starts_with("_:"))
+        .then(blank_prefix + s)
+        .otherwise(terms.short(s.str.strip_chars("<>"))),
         object=pl.coalesce(terms.short(pl.col("iri")), blank_prefix + pl.col("blank")),
         text=pl.col("text").str.json_decode(pl.String),
     )
@@ -122,20 +147,33 @@ def _sorted(text: str, blank_prefix: str, options: ReadOptions) -> Batch:
     )  # fmt: skip
     rows = _kept(rows.with_columns(role=fate), "role", left_out)
     literal, value = pl.col("object").is_null(), pl.coalesce("object", "text")
-    named, linked = (role == terms.NAME) & literal, (role == terms.SCHEMA) | (~literal & (role != terms.TYPE))
+    named, linked = (
+        (role == terms.NAME) & literal,
+        (role == terms.SCHEMA) | (~literal & (role != terms.TYPE)),
+    )
     key = pl.when(role == terms.TYPE).then(pl.lit("types")).otherwise("relation")
     return Batch(
         statements=rows.filter(linked).select("subject", "relation", object=value),
-        names=rows.filter(named, pl.col("text").str.strip_chars() != "").select(id="subject", name="text"),
-        properties=rows.filter(~named, ~linked).select("datatype", id="subject", key=key, value=value),
+        names=rows.filter(named, pl.col("text").str.strip_chars() != "").select(
+            id="subject", name="text"
+        ),
+        properties=rows.filter(~named, ~linked).select(
+            "datatype", id="subject", key=key, value=value
+        ),
         left_out=left_out,
     )
 
 
 def read(stream: IO[bytes], origin: str, kind: str, options: ReadOptions) -> Iterator[Batch]:
     rejects: list[Reject] = []
-    blank_prefix = f"_:{zlib.crc32(origin.encode(errors='replace')):x}"  # a label counts within its file
+    blank_prefix = (
+        f"_:{zlib.crc32(origin.encode(errors='replace')):x}"  # a label counts within its file
+    )
     for text in _texts(stream, origin, kind, options.encoding, rejects):
-        bad = pl.DataFrame(rejects, dict(zip(REJECT_COLUMNS, (pl.Int64, pl.String, pl.String), strict=True)), orient="row")
+        bad = pl.DataFrame(
+            rejects,
+            dict(zip(REJECT_COLUMNS, (pl.Int64, pl.String, pl.String), strict=True)),
+            orient="row",
+        )
         yield _sorted(text, blank_prefix, options)._replace(rejects=bad)
         rejects.clear()

@@ -9,13 +9,19 @@ import polars as pl
 from kbinfer_loaders import datasets, objects, rdf
 from kbinfer_loaders.batch import Batch, ReadOptions
 from kbinfer_loaders.errors import LoadError
-from kbinfer_loaders.header import TRIPLE, Roles
+from kbinfer_loaders.header import LABELLED, TRIPLE, Roles
 from kbinfer_loaders.tables import read_frame, read_text
 from kbinfer_loaders.text import STDIN, opened, suffix_of
 
 Source = Any  # a path, a set's name, a data frame, a list of triples, or a graph object
 _PARQUET_ROWS = 1_000_000
-_UNREAD = {".xlsx": "Save the sheet as CSV", ".xls": "Save the sheet as CSV", ".zip": "Unpack it first", ".tar": "Unpack it first", ".tgz": "Unpack it first"}
+_UNREAD = {
+    ".xlsx": "Save the sheet as CSV",
+    ".xls": "Save the sheet as CSV",
+    ".zip": "Unpack it first",
+    ".tar": "Unpack it first",
+    ".tgz": "Unpack it first",
+}
 
 
 def origin_of(source: Source) -> str:
@@ -28,24 +34,37 @@ def _parquet(path: Path, options: ReadOptions, roles: Roles, optional: bool) -> 
     try:
         table = pl.scan_parquet(path, glob=False)
         for at in range(0, table.select(pl.len()).collect().item(), _PARQUET_ROWS):
-            yield read_frame(table.slice(at, _PARQUET_ROWS).collect(), str(path), options, roles, optional, at + 1)
+            yield read_frame(
+                table.slice(at, _PARQUET_ROWS).collect(),
+                str(path),
+                options,
+                roles,
+                optional,
+                at + 1,
+            )
     except (OSError, pl.exceptions.PolarsError) as error:
         raise LoadError(f"{path}: cannot be read as Parquet ({error}). Export it again.") from error
 
 
-def read(source: Source, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False) -> Iterator[Batch]:
+def read(
+    source: Source, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False
+) -> Iterator[Batch]:
     """With `optional`, a table's rows may leave fields empty."""
     origin = origin_of(source)
     if not isinstance(source, str | Path):
         yield from objects.read(source, origin, options, roles, optional)
         return
     if named := isinstance(source, str) and datasets.named_split(source):
-        yield from datasets.SETS[named[0]](named[1])
+        yield from (
+            datasets.labelled(*named) if roles is LABELLED else datasets.SETS[named[0]](named[1])
+        )
         return
     path = Path(source).expanduser()
     kind = f".{options.format}" if options.format else suffix_of(path)
     if str(source) != STDIN and not path.exists():
-        raise LoadError(f"{path}: there is no such file. Give a file of triples, or one of: {', '.join(datasets.SETS)}.")
+        raise LoadError(
+            f"{path}: there is no such file. Give a file of triples, or one of: {', '.join(datasets.SETS)}."
+        )
     if kind in _UNREAD:
         raise LoadError(f"{path}: {kind} files are not read. {_UNREAD[kind]}.")
     if kind == ".parquet":
@@ -65,7 +84,9 @@ def reject_message(origin: str, rejects: pl.DataFrame) -> str:
     return f"{origin}:{line}: {cause}."
 
 
-def read_table(source: Source, roles: Roles = TRIPLE, optional: bool = False, encoding: str = "utf-8") -> pl.DataFrame:
+def read_table(
+    source: Source, roles: Roles = TRIPLE, optional: bool = False, encoding: str = "utf-8"
+) -> pl.DataFrame:
     """Read a small source whole, stopping at its first bad line. Tables keep their `line`."""
     frames = []
     for batch in read(source, ReadOptions(encoding=encoding), roles, optional):

@@ -10,7 +10,13 @@ from pathlib import Path
 
 import polars as pl
 
-from kbinfer_loaders.batch import EDGE_COLUMNS, NAME_COLUMNS, PROPERTY_COLUMNS, REJECT_COLUMNS, ReadOptions
+from kbinfer_loaders.batch import (
+    EDGE_COLUMNS,
+    NAME_COLUMNS,
+    PROPERTY_COLUMNS,
+    REJECT_COLUMNS,
+    ReadOptions,
+)
 from kbinfer_loaders.errors import LoadError
 from kbinfer_loaders.freebase import Tables, simplify
 from kbinfer_loaders.header import NAMING, TRIPLE, Roles
@@ -42,7 +48,11 @@ class Spooled:
 def _scan(folders: list[Path], kind: str) -> pl.LazyFrame:
     files = [file for folder in folders for file in sorted(folder.glob(f"{kind}-*.parquet"))]
     columns = (*_COLUMNS[kind], "source") if kind == "rejects" else _COLUMNS[kind]
-    return pl.scan_parquet(files, glob=False) if files else pl.LazyFrame(schema=dict.fromkeys(columns, pl.String))
+    return (
+        pl.scan_parquet(files, glob=False)
+        if files
+        else pl.LazyFrame(schema=dict.fromkeys(columns, pl.String))
+    )
 
 
 def _identity(source: Source, options: ReadOptions, roles: Roles) -> str | None:
@@ -50,7 +60,14 @@ def _identity(source: Source, options: ReadOptions, roles: Roles) -> str | None:
     if not isinstance(source, str | Path) or not Path(source).is_file():
         return None
     status = Path(source).stat()
-    facts = Path(source).resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, options, roles
+    facts = (
+        Path(source).resolve(),
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+        options,
+        roles,
+    )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
@@ -64,7 +81,12 @@ def _is_long(source: Source) -> bool:
 
 
 def _spool_one(
-    source: Source, options: ReadOptions, roles: Roles, folder: Path, skip_bad: bool, advance: Callable[[int], None]
+    source: Source,
+    options: ReadOptions,
+    roles: Roles,
+    folder: Path,
+    skip_bad: bool,
+    advance: Callable[[int], None],
 ) -> Counter[str]:
     done, origin = folder / "done.json", origin_of(source)
     if not done.exists():
@@ -76,17 +98,23 @@ def _spool_one(
             if batch.rejects is not None and len(batch.rejects) and not go_on:
                 go_on = _identity(source, options, roles) is not None and _is_long(source)
                 if not go_on:
-                    raise LoadError(f"{reject_message(origin, batch.rejects)} --skip-bad would leave such lines out.")
+                    raise LoadError(
+                        f"{reject_message(origin, batch.rejects)} --skip-bad would leave such lines out."
+                    )
             for kind, columns in _COLUMNS.items():
                 if (frame := getattr(batch, kind)) is not None and len(frame):
                     frame = frame.select(pl.col(columns).cast(pl.String))
-                    frame = frame.with_columns(source=pl.lit(origin)) if kind == "rejects" else frame
+                    frame = (
+                        frame.with_columns(source=pl.lit(origin)) if kind == "rejects" else frame
+                    )
                     frame.write_parquet(folder / f"{kind}-{number:08}.parquet", compression="lz4")
                     rows += len(frame) * (kind != "rejects")
                     advance(len(frame))
             left_out.update(batch.left_out or {})
         if not (rows or left_out or any(folder.iterdir())):
-            raise LoadError(f"{origin}: there are no rows in it. Write one a line: {', '.join(roles)}.")
+            raise LoadError(
+                f"{origin}: there are no rows in it. Write one a line: {', '.join(roles)}."
+            )
         (folder / "done.part").write_text(json.dumps(left_out))
         (folder / "done.part").replace(done)
     rejects = _scan([folder], "rejects").drop("source")
@@ -99,7 +127,12 @@ def _spool_one(
 
 
 def spool(
-    sources: Sequence[Source], names: Source | None, options: ReadOptions, folder: Path, skip_bad: bool, advance: Callable[[int], None]
+    sources: Sequence[Source],
+    names: Source | None,
+    options: ReadOptions,
+    folder: Path,
+    skip_bad: bool,
+    advance: Callable[[int], None],
 ) -> Spooled:
     """Read into `folder`, reusing what an earlier call left there. The caller removes it."""
     jobs = [(source, options, TRIPLE) for source in sources]
@@ -115,4 +148,6 @@ def spool(
     edges, statements, named, properties, rejects = (_scan(folders, kind) for kind in _COLUMNS)
     tables = simplify(Tables(statements, named, properties), left_out)
     named = tables.names.unique("id", keep="last", maintain_order=True)
-    return Spooled(pl.concat([edges, tables.statements]), named, tables.properties, rejects, left_out)
+    return Spooled(
+        pl.concat([edges, tables.statements]), named, tables.properties, rejects, left_out
+    )

@@ -66,7 +66,11 @@ def _problems(roles: Roles, optional: bool, grouped: bool = False) -> list[pl.Ex
             cause = f"the {role} is empty. Fill it in, or remove the row"
             problems.append(pl.when(value.fill_null("") == "").then(pl.lit(cause)))
         cause = f"the {role} is longer than {MOST_ID_BYTES:,} bytes, the limit. Shorten it"
-        size = value.str.split(" ").list.eval(pl.element().str.len_bytes()).list.max() if grouped else value.str.len_bytes()
+        size = (
+            value.str.split(" ").list.eval(pl.element().str.len_bytes()).list.max()
+            if grouped
+            else value.str.len_bytes()
+        )
         problems.append(pl.when(size > MOST_ID_BYTES).then(pl.lit(cause)))
     return problems
 
@@ -90,17 +94,27 @@ def _shape_problems(layout: Layout, roles: Roles, separator: str, optional: bool
     problems = [pl.when(fields.list.len() < needed - optional).then(short)]
     if layout.width is not None:
         beyond = fields.list.slice(layout.width).list.join("").str.strip_chars()
-        remedy = "Quote a field that holds the separator" if layout.skip else (
-            "A further column could mean that the row is false, so add a header or choose the "
-            "columns with --columns, such as 1,2,3"
+        remedy = (
+            "Quote a field that holds the separator"
+            if layout.skip
+            else (
+                "A further column could mean that the row is false, so add a header or choose the "
+                "columns with --columns, such as 1,2,3"
+            )
         )
-        long = pl.format(f"expected {layout.width} {kind} fields, found {{}}. {remedy}", fields.list.len())
+        long = pl.format(
+            f"expected {layout.width} {kind} fields, found {{}}. {remedy}", fields.list.len()
+        )
         problems.append(pl.when(beyond != "").then(long))
     return problems
 
 
 def read_text(
-    stream: IO[bytes], origin: str, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False
+    stream: IO[bytes],
+    origin: str,
+    options: ReadOptions,
+    roles: Roles = TRIPLE,
+    optional: bool = False,
 ) -> Iterator[Batch]:
     """Read a delimited table. With `optional`, a row may leave fields empty."""
     text = blocks(stream, origin, options.encoding)
@@ -109,15 +123,21 @@ def read_text(
     sample = head[1].split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     separator = options.separator or find_separator(sample, roles, origin)
     shown = [(i, row) for i, line in enumerate(sample, 1) if any(row := split(line, separator))]
-    layout = find_layout([row for _, row in shown], [i for i, _ in shown], roles, options.columns, origin)
+    layout = find_layout(
+        [row for _, row in shown], [i for i, _ in shown], roles, options.columns, origin
+    )
     first_line = shown[layout.skip - 1][0] + 1 if layout.skip else 1
     data = [row for _, row in shown[layout.skip :]] if roles is TRIPLE else []
     finish, dotted = dialects.finisher(data), dialects.has_closing_dots(data)
     fields = [field for _, row in shown[layout.skip :] for field in row if field]
     quoted = separator not in "\t " or all(len(f) > 2 and f[0] == f[-1] == '"' for f in fields)
-    problems = _shape_problems(layout, roles, separator, optional) + _problems(roles, optional, dialects.is_grouped(data))
+    problems = _shape_problems(layout, roles, separator, optional) + _problems(
+        roles, optional, dialects.is_grouped(data)
+    )
     if quoted:
-        runaway = "a quoted field runs over several lines. Close the quote, or remove the line break"
+        runaway = (
+            "a quoted field runs over several lines. Close the quote, or remove the line break"
+        )
         used = pl.any_horizontal(pl.col(role).str.contains("\n", literal=True) for role in roles)
         problems.insert(0, pl.when(used).then(pl.lit(runaway)))
     values = {
@@ -130,17 +150,29 @@ def read_text(
         rows = rows.filter(pl.col("line") >= first_line, ~blank, ~repeated_header)
         if dotted:
             closed = pl.col("text").str.strip_chars_end().str.ends_with(f"{separator}.")
-            rows = rows.with_columns(fields=pl.col("fields").list.head(pl.col("fields").list.len() - closed))
+            rows = rows.with_columns(
+                fields=pl.col("fields").list.head(pl.col("fields").list.len() - closed)
+            )
         yield finish(_checked(rows.with_columns(**values), roles, problems))
 
 
 def read_frame(
-    data: Any, origin: str, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False, first: int = 1
+    data: Any,
+    origin: str,
+    options: ReadOptions,
+    roles: Roles = TRIPLE,
+    optional: bool = False,
+    first: int = 1,
 ) -> Batch:
     """Read a polars or pandas frame. Its column names are its header, if they are one."""
     if not isinstance(data, pl.DataFrame):
-        columns = {str(name): column.astype(object).where(column.notna(), None) for name, column in data.items()}
-        data = pl.DataFrame({name: column.tolist() for name, column in columns.items()}, strict=False)
+        columns = {
+            str(name): column.astype(object).where(column.notna(), None)
+            for name, column in data.items()
+        }
+        data = pl.DataFrame(
+            {name: column.tolist() for name, column in columns.items()}, strict=False
+        )
     layout = find_layout([data.columns], [1], roles, options.columns, origin)
     if max(layout.positions) >= data.width or (layout.width or data.width) < data.width:
         raise LoadError(
@@ -157,5 +189,11 @@ def read_frame(
         values[role] = column.cast(pl.String).str.strip_chars().fill_null("")
     rows = pl.DataFrame(values).with_row_index("line", first)
     rows = rows.with_columns(text=pl.concat_str(list(roles), separator="\t"))
-    nul = pl.when(pl.col("text").str.contains("\0")).then(pl.lit("there is a NUL character. Remove it"))
-    return _checked(rows.filter(pl.col("text").str.strip_chars() != ""), roles, [nul, *_problems(roles, optional)])
+    nul = pl.when(pl.col("text").str.contains("\0")).then(
+        pl.lit("there is a NUL character. Remove it")
+    )
+    return _checked(
+        rows.filter(pl.col("text").str.strip_chars() != ""),
+        roles,
+        [nul, *_problems(roles, optional)],
+    )

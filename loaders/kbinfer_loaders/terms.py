@@ -8,7 +8,11 @@ NAME, TYPE, SCHEMA, FACT = "name", "type", "schema", "fact"
 BOOKKEEPING, OTHER_DOMAIN = "bookkeeping", "outside the chosen domains"
 MEDIATOR = "/freebase/type_hints/mediator"
 EXPECTED_TYPE = "/type/property/expected_type"
-REVERSE_OF, MASTER_OF, INVERSE = "/type/property/reverse_property", "/type/property/master_property", "owl:inverseOf"
+REVERSE_OF, MASTER_OF, INVERSE = (
+    "/type/property/reverse_property",
+    "/type/property/master_property",
+    "owl:inverseOf",
+)
 
 _FREEBASE = r"^http://rdf\.(?:freebase|basekb)\.com/(?:ns/)?"
 _PREFIXES = {
@@ -23,7 +27,10 @@ _PREFIXES = {
     "http://schema.org/": "schema:",
 }
 _ROLES = {
-    **dict.fromkeys(["/type/object/name", "rdfs:label", "skos:prefLabel", "foaf:name", "schema:name", "name"], NAME),
+    **dict.fromkeys(
+        ["/type/object/name", "rdfs:label", "skos:prefLabel", "foaf:name", "schema:name", "name"],
+        NAME,
+    ),
     **dict.fromkeys(["/type/object/type", "rdf:type", "type"], TYPE),
     **dict.fromkeys([MEDIATOR, EXPECTED_TYPE, REVERSE_OF, MASTER_OF, INVERSE], SCHEMA),
 }
@@ -37,9 +44,13 @@ _BOOKKEEPING = (
 def short(iri: pl.Expr) -> pl.Expr:
     """Write Freebase's m.0tc7 as /m/0tc7 and its a.b..c.d as /a/b./c/d, and use common prefixes."""
     path = iri.str.replace(_FREEBASE, "/").str.replace_all(".", "/", literal=True)
-    shortened = pl.when(iri.str.contains(_FREEBASE)).then(path.str.replace_all("//", "./", literal=True))
+    shortened = pl.when(iri.str.contains(_FREEBASE)).then(
+        path.str.replace_all("//", "./", literal=True)
+    )
     for long, prefix in _PREFIXES.items():
-        shortened = shortened.when(iri.str.starts_with(long)).then(prefix + iri.str.strip_prefix(long))
+        shortened = shortened.when(iri.str.starts_with(long)).then(
+            prefix + iri.str.strip_prefix(long)
+        )
     return shortened.otherwise(iri)
 
 
@@ -63,7 +74,9 @@ def fate_of(term: str, options: ReadOptions) -> str:
     chosen = _within(term, options.include)
     if _within(term, _BOOKKEEPING) and not chosen:
         return BOOKKEEPING
-    return OTHER_DOMAIN if _within(term, options.exclude) or (options.include and not chosen) else FACT
+    return (
+        OTHER_DOMAIN if _within(term, options.exclude) or (options.include and not chosen) else FACT
+    )
 
 
 def role_of(predicate: str, options: ReadOptions) -> str:

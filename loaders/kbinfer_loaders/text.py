@@ -36,7 +36,9 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     except (gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError) as error:
         raise LoadError(f"{path}: cannot be unpacked ({error}). Fetch or pack it again.") from error
     except OSError as error:
-        raise LoadError(f"{path}: {error.strerror or error}. Give a file that can be read.") from error
+        raise LoadError(
+            f"{path}: {error.strerror or error}. Give a file that can be read."
+        ) from error
 
 
 def blocks(stream: IO[bytes], origin: str, encoding: str) -> Iterator[tuple[int, str]]:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbinfer.graph import Graph
+from kbinfer.graph import Graph, oriented
 from kbinfer.models.mlp import Mlp
 from kbinfer.walks import audit
-from kbinfer.walks.lookup import int32
+from kbinfer.walks.lookup import int32, stored
 from kbinfer.walks.slots import Slots
 from kbinfer.walks.tokens import FOLDS, score_tokens
 
@@ -20,18 +20,27 @@ class Auditor(NamedTuple):
     network: Mlp
     longest: int
 
-    def odds_ratio(self, numbers: np.ndarray, bags: np.ndarray, fold: np.ndarray, relation: np.ndarray) -> np.ndarray:
-        """Return how much likelier each set of measurements is for an error than for a true fact."""
-        outputs = self.network(inputs(numbers, score_tokens(self.tokens, bags, fold)), relation)
+
+class Audit(NamedTuple):
+    """An auditor on a graph. as_learned: each entity's number in the graph that it learned from."""
+
+    auditor: Auditor
+    graph: Graph
+    slots: Slots
+    fact_steps: np.ndarray
+    as_learned: np.ndarray
+
+    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        tokens, network, longest = self.auditor
+        edges, hide = oriented(facts, self.fact_steps), oriented(hidden, self.fact_steps)
+        hide[~stored(self.graph.adjacency, hidden)] = -1
+        numbers, bags = measure(self.graph, self.slots, edges, hide, longest)
+        learned = hidden.copy()
+        learned[:, ::2] = self.as_learned[hidden[:, ::2]]
+        outputs = network(
+            inputs(numbers, score_tokens(tokens, bags, fold_of(learned))), facts[:, 1]
+        )
         return np.exp(outputs.astype(np.float64).clip(-30, 30)).mean(1)
-
-
-def oriented(facts: np.ndarray, fact_steps: np.ndarray) -> np.ndarray:
-    """Return facts as rows (entity, step, target), from the end that has fewer answers."""
-    step = fact_steps[facts[:, 1]]
-    edges = np.where(step[:, None] % 2, facts[:, ::-1], facts)
-    edges[:, 1] = step
-    return int32(edges)
 
 
 def fold_of(facts: np.ndarray) -> np.ndarray:
@@ -42,7 +51,9 @@ def fold_of(facts: np.ndarray) -> np.ndarray:
 def measure(
     graph: Graph, slots: Slots, edges: np.ndarray, hide: np.ndarray, longest: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    return audit.measure(graph.adjacency, slots, audit.Trees.of(graph.size), int32(edges), int32(hide), longest)
+    return audit.measure(
+        graph.adjacency, slots, audit.Trees.of(graph.size), int32(edges), int32(hide), longest
+    )
 
 
 def inputs(numbers: np.ndarray, token_scores: np.ndarray) -> np.ndarray:

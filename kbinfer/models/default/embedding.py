@@ -15,7 +15,9 @@ class Embedding(NamedTuple):
     steps: np.ndarray
     known: np.ndarray
 
-    def probes(self, entity: np.ndarray, step: np.ndarray, from_far_end: bool = False) -> np.ndarray:
+    def probes(
+        self, entity: np.ndarray, step: np.ndarray, from_far_end: bool = False
+    ) -> np.ndarray:
         """Return vectors whose inner product with an answer's vector is its score.
 
         `from_far_end` gives the score that the reverse step has for the same fact.

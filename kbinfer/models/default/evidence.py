@@ -30,7 +30,10 @@ _WALKED = slice(_CODES.stop, _CODES.stop + OUTPUTS)
 COLUMNS = _WALKED.stop
 
 import os
-_POOL = int(os.environ.get("POOL", 3072))  # entities that the embedding chooses from, beside the walks
+
+_POOL = int(
+    os.environ.get("POOL", 3072)
+)  # entities that the embedding chooses from, beside the walks
 _LONE_POOL = 100_000  # and on its own
 _LEADS = int(os.environ.get("LEADS", 128))
 _WIDEST = 1024
@@ -54,7 +57,9 @@ class Lists(NamedTuple):
     evidence: np.ndarray
 
 
-def by_list(reduce: np.ufunc, values: np.ndarray, start: np.ndarray, empty: float = 0) -> np.ndarray:
+def by_list(
+    reduce: np.ufunc, values: np.ndarray, start: np.ndarray, empty: float = 0
+) -> np.ndarray:
     """Reduce the rows of each list."""
     filled = np.diff(start) > 0
     out = np.full((len(filled), *values.shape[1:]), empty, values.dtype)
@@ -123,7 +128,7 @@ class Gatherer:
         lists.entity[~own] = questions.answer
         self._propose(questions, lists)
         walked = self._walk(questions, lists, known)
-        filled = lists.entity >= 0
+        filled = (lists.entity >= 0) & (~own | self._admissible(questions, owner, lists.entity))
         owner, own = owner[filled], own[filled]
         start = offsets(np.bincount(owner, minlength=len(natural)))
         lists = Shortlists(start, natural, lists.entity[filled])
@@ -138,9 +143,23 @@ class Gatherer:
         said = rules.evidence(adjacency, self.tally, self.parts.rules, questions, lists)
         x[:, _RULES] = np.log(said + np.float32(3e-3))
         asked = slot_codes(adjacency, self.slots, questions.entity, questions.step)
-        x[:, _CODES] = np.hstack([slot_codes(adjacency, self.slots, lists.entity, step ^ 1), asked[owner]])
+        x[:, _CODES] = np.hstack(
+            [slot_codes(adjacency, self.slots, lists.entity, step ^ 1), asked[owner]]
+        )
         x[:, SELF_LOOP] = lists.entity == questions.entity[owner]
         return Lists(start, lists.entity, own, x)
+
+    def _admissible(
+        self, questions: Questions, owner: np.ndarray, entity: np.ndarray
+    ) -> np.ndarray:
+        """Rule out self-loops, and entities of a label, that the relation never has."""
+        step = questions.step[owner]
+        allowed = (entity != questions.entity[owner]) | self.graph.has_loops[step // 2]
+        return (
+            allowed
+            & self.graph.suits(entity, step ^ 1)
+            & self.graph.suits(questions.entity, questions.step)[owner]
+        )
 
     def _propose(self, questions: Questions, lists: Shortlists) -> None:
         embedding = self.parts.embedding
@@ -163,12 +182,17 @@ class Gatherer:
         if net is None:
             return np.zeros((len(lists.entity), OUTPUTS), np.float32)
         wanted = np.maximum(_LEADS, lists.natural + np.minimum(known, _WIDEST)).tolist()
-        leads = [self._pool(step)[0][:n] for step, n in zip(questions.step.tolist(), wanted, strict=True)]
+        leads = [
+            self._pool(step)[0][:n] for step, n in zip(questions.step.tolist(), wanted, strict=True)
+        ]
         start = offsets(np.array([len(lead) for lead in leads]))
         guests = int((np.diff(start) + np.diff(lists.start)).max())
         if getattr(self._local, "guests", -1) < guests:
             self._local.guests = room = max(guests, 4 * _WIDEST)
-            self._local.desk = Weights.of(net), Tape.of(net, self.graph.size, self.plan.answer_budget, room)
+            self._local.desk = (
+                Weights.of(net),
+                Tape.of(net, self.graph.size, self.plan.answer_budget, room),
+            )
         weights, tape = self._local.desk
         led = Questions(questions.entity, questions.step, start, np.concatenate(leads))
         budget, seed = self.plan.answer_budget, self.plan.seed

@@ -12,6 +12,7 @@ import numpy as np
 from kbinfer.errors import ModelError
 from kbinfer.graph import Graph
 from kbinfer.models.base import Options
+from kbinfer.models.default.auditor import Audit
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.fit_auditor import fit_auditor
@@ -25,6 +26,7 @@ from kbinfer.models.fit_mlp import torch_threads
 from kbinfer.models.holdout import Holdout
 from kbinfer.progress import Advance, Progress
 from kbinfer.walks.between import PathSource
+from kbinfer.walks.slots import Slots
 
 FEWEST_FACTS = 100
 _SPARE = 0.1
@@ -53,18 +55,28 @@ def _side_by_side(lanes: list[dict[str, Job]], threads: int, progress: Progress)
     with ThreadPoolExecutor(len(lanes) if threads > 1 else 1) as pool:
         futures = [pool.submit(run, lane) for lane in lanes]
         try:
-            return {name: result for done in as_completed(futures) for name, result in done.result().items()}
+            return {
+                name: result
+                for done in as_completed(futures)
+                for name, result in done.result().items()
+            }
         finally:
             stop.set()
 
 
-def _embeddings(rest: Graph, whole: Graph, plan: Plan, device: str, advance: Advance) -> list[Embedding]:
+def _embeddings(
+    rest: Graph, whole: Graph, plan: Plan, device: str, advance: Advance
+) -> list[Embedding]:
     """Return vectors that have not seen the spare facts, and the same trained on with them."""
     trainer, first = EmbeddingTrainer(whole, plan, device), plan.embedding_rows * 2 // 3
-    return [trainer.fit(rest, first, 20, advance), trainer.fit(whole, plan.embedding_rows - first, 10, advance)]
+    return [
+        trainer.fit(rest, first, 20, advance),
+        trainer.fit(whole, plan.embedding_rows - first, 10, advance),
+    ]
 
 
-def fit(graph: Graph, paths: PathSource, options: Options, progress: Progress, parts: tuple[str, ...]) -> DefaultModel:
+def _holdout(graph: Graph, options: Options) -> tuple[np.ndarray, Holdout]:
+    """Return the relations to learn, and how their facts are hidden."""
     counts = np.diff(graph.relation_start)
     targets = np.flatnonzero(counts) if options.targets is None else np.unique(options.targets)
     if counts[targets].sum() < FEWEST_FACTS:
@@ -72,7 +84,13 @@ def fit(graph: Graph, paths: PathSource, options: Options, progress: Progress, p
             f"There are {counts[targets].sum()} facts to learn from, and at least {FEWEST_FACTS} "
             "are needed. Load more triples."
         )
-    holdout = Holdout.of(graph, targets, options.valid)
+    return targets, Holdout.of(graph, targets, options.valid)
+
+
+def fit(
+    graph: Graph, paths: PathSource, options: Options, progress: Progress, parts: tuple[str, ...]
+) -> DefaultModel:
+    targets, holdout = _holdout(graph, options)
     plan, rng = Plan.of(graph, holdout, options, parts), np.random.default_rng([options.seed, 0])
     candidates = rng.permutation(np.flatnonzero(holdout.eligible))
     spare = np.zeros(len(graph.facts), bool)
@@ -85,12 +103,31 @@ def fit(graph: Graph, paths: PathSource, options: Options, progress: Progress, p
     examples, audited = graph.facts[holdout.typical() & ~spare], graph.facts[holdout.eligible]
     threads = options.threads
     jobs: dict[str, Job] = {
-        WALKS: ("Learning walks", plan.visits, partial(fit_walks, graph, holdout, spare, plan, threads)),
-        RULES: ("Finding path types", len(steps), partial(fit_rules, rest, examples, steps, paths, plan)),
-        EMBEDDING: ("Learning embeddings", plan.embedding_rows, partial(_embeddings, rest, graph, plan, options.device)),
-        AUDIT: ("Learning to spot errors", plan.audited_facts, partial(fit_auditor, graph, audited, steps, plan)),
+        WALKS: (
+            "Learning walks",
+            plan.visits,
+            partial(fit_walks, graph, holdout, spare, plan, threads),
+        ),
+        RULES: (
+            "Finding path types",
+            len(steps),
+            partial(fit_rules, rest, examples, steps, paths, plan),
+        ),
+        EMBEDDING: (
+            "Learning embeddings",
+            plan.embedding_rows,
+            partial(_embeddings, rest, graph, plan, options.device),
+        ),
+        AUDIT: (
+            "Learning to spot errors",
+            plan.audited_facts,
+            partial(fit_auditor, graph, audited, steps, plan),
+        ),
     }
-    lanes = [{name: jobs[name] for name in lane if name in parts} for lane in ([WALKS], [EMBEDDING], [RULES, AUDIT])]
+    lanes = [
+        {name: jobs[name] for name in lane if name in parts}
+        for lane in ([WALKS], [EMBEDDING], [RULES, AUDIT])
+    ]
     with torch_threads(1 if WALKS in parts else threads):
         made = _side_by_side(lanes, threads, progress)
     before, embedding = made.get(EMBEDDING, (None, None))
@@ -108,4 +145,15 @@ def fit(graph: Graph, paths: PathSource, options: Options, progress: Progress, p
         **quality,
     }
     fitted = fitted._replace(embedding=embedding)
-    return DefaultModel(graph.ids, graph.relations, targets, steps, plan, fitted, heads, made.get(AUDIT), summary)
+    return DefaultModel(
+        graph.ids, graph.relations, targets, steps, plan, fitted, heads, made.get(AUDIT), summary
+    )
+
+
+def fit_audit(graph: Graph, options: Options, progress: Progress) -> Audit:
+    """Fit the audit alone, as `fit` does it."""
+    holdout, steps = _holdout(graph, options)[1], fact_steps(graph)
+    plan = Plan.of(graph, holdout, options, (AUDIT,))
+    with progress.task("Learning to spot errors", plan.audited_facts) as advance, torch_threads(1):
+        auditor = fit_auditor(graph, graph.facts[holdout.eligible], steps, plan, advance)
+    return Audit(auditor, graph, Slots.of(graph), steps, np.arange(graph.size))

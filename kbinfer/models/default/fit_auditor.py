@@ -1,11 +1,14 @@
 """Fits the auditor on the graph as it is, errors and all, with no labels."""
 
+import os
+
 import numpy as np
 import torch
 from torch.nn import functional
 
-from kbinfer.graph import Graph, as_facts
-from kbinfer.models.default.auditor import KINDS, Auditor, fold_of, inputs, measure, oriented
+from kbinfer.graph import Graph, as_facts, oriented
+from kbinfer.models.corruption import with_random_end, with_typical_end
+from kbinfer.models.default.auditor import KINDS, Auditor, fold_of, inputs, measure
 from kbinfer.models.default.plan import Plan
 from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
@@ -17,7 +20,6 @@ from kbinfer.walks.rows import table
 from kbinfer.walks.slots import Slots
 from kbinfer.walks.tokens import learn_tokens, score_tokens
 
-import os
 _TOKEN_RATE = float(os.environ.get("TR", 0.3))
 _TOKEN_PASSES = int(os.environ.get("TP", 2))
 _CONTAMINATION = float(os.environ.get("CO", 0.02))
@@ -26,21 +28,9 @@ _BATCH = 512
 _MOST_REPEATS = 3
 
 
-def _errors(graph: Graph, edges: np.ndarray, kind: int, rng: np.random.Generator) -> np.ndarray:
-    """Replace one end of each edge: by any entity for kind 1, else by a holder of that slot."""
-    rows, end = np.arange(len(edges)), 2 * rng.integers(2, size=len(edges))
-    relation, wrong = edges[:, 1] // 2, edges.copy()
-    if kind == 1:
-        wrong[rows, end] = rng.integers(graph.size, size=len(edges))
-        both = rng.random(len(edges)) < 0.3
-        wrong[rows[both], 2 - end[both]] = rng.integers(graph.size, size=both.sum())
-    else:
-        other = rng.integers(graph.relation_start[relation], graph.relation_start[relation + 1])
-        wrong[rows, end] = graph.facts[other, np.where(edges[:, 1] % 2, 2 - end, end)]
-    return wrong
-
-
-def _loss(net: Forward, x: torch.Tensor, relation: torch.Tensor, kind: torch.Tensor) -> torch.Tensor:
+def _loss(
+    net: Forward, x: torch.Tensor, relation: torch.Tensor, kind: torch.Tensor
+) -> torch.Tensor:
     """The outputs are log-odds against a *true* fact. Stored facts are true ones mixed with errors."""
     odds = net(x, relation)
     errors = odds.logsumexp(1, keepdim=True) + np.log(_CONTAMINATION / KINDS)
@@ -55,7 +45,10 @@ def fit_auditor(
     count = min(plan.audited_facts, _MOST_REPEATS * len(facts))
     sample = facts[np.sort(np.resize(rng.permutation(len(facts)), count))]
     true = oriented(sample, fact_steps)
-    edges = np.concatenate([true, *(_errors(graph, true, kind + 1, rng) for kind in range(KINDS))])
+    errors = [
+        make(graph, sample, rng) for make in (with_random_end, with_typical_end, with_typical_end)
+    ]
+    edges = oriented(np.concatenate([sample, *errors]), fact_steps)
     hide = np.concatenate([true, np.full((2 * count, 3), -1), true])
     kind, fold = np.repeat(np.arange(KINDS + 1), count), np.tile(fold_of(sample), KINDS + 1)
     kept = (kind == 0) | ~stored(graph.adjacency, as_facts(*edges.T))
@@ -69,10 +62,14 @@ def fit_auditor(
     del measured
     tokens, moments = table(1 << TOKEN_BITS), np.zeros(1 << TOKEN_BITS, np.float32)
     for _ in range(_TOKEN_PASSES):
-        learn_tokens(tokens, moments, bags, int32(kind), fold, rng.permutation(len(kind)), _TOKEN_RATE)
+        learn_tokens(
+            tokens, moments, bags, int32(kind), fold, rng.permutation(len(kind)), _TOKEN_RATE
+        )
 
     x, relation = inputs(numbers, score_tokens(tokens, bags, fold)), edges[:, 1] // 2
     steps = max(200, _EPOCHS * len(x) // _BATCH)
-    data = ((x[rows], relation[rows], kind[rows]) for rows in minibatches(len(x), _BATCH, steps, rng))
+    data = (
+        (x[rows], relation[rows], kind[rows]) for rows in minibatches(len(x), _BATCH, steps, rng)
+    )
     start = Mlp.initial(x, len(graph.relations), 64, [0.0] * KINDS, rng)
     return Auditor(tokens, fit_mlp(start, _loss, data, steps, 1e-2, 0.1), longest)

@@ -6,6 +6,7 @@ calibrator fits c * P(true) to the hidden facts, and c is read off the surest ca
 and Noto, 2008). On the whole graph, where nothing is hidden, the odds are 1 - c times as high.
 """
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from kbinfer.models.default.heads import digest, rising
 from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
 
-import os
 _TOP = 16  # candidates of a list that are learned from
 _MOST_MISSING = 0.4  # beyond this, a graph is taken to be hard to predict and not just incomplete
 _HIGHEST_CEILING = 0.98
@@ -45,14 +45,25 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(
-        cls, lists: Lists, scores: np.ndarray, right: np.ndarray, step: np.ndarray, weight: np.ndarray, inferred: np.ndarray
+        cls,
+        lists: Lists,
+        scores: np.ndarray,
+        right: np.ndarray,
+        step: np.ndarray,
+        weight: np.ndarray,
+        inferred: np.ndarray,
     ) -> "Sample":
         order = np.append(np.argsort(owners(lists.start) * 1e4 - scores.clip(-5e3)), 0)
         places = lists.start[:-1, None] + np.arange(_TOP)
         present = places < lists.start[1:, None]
         rows = order[np.minimum(places, len(scores))]
-        top, hidden = np.append(scores, np.float32(0))[rows], np.append(right, False)[rows] & present
-        return cls(digest(lists, scores), step, weight.astype(np.float32), inferred, top, hidden, present)
+        top, hidden = (
+            np.append(scores, np.float32(0))[rows],
+            np.append(right, False)[rows] & present,
+        )
+        return cls(
+            digest(lists, scores), step, weight.astype(np.float32), inferred, top, hidden, present
+        )
 
 
 def ceiling_for(missing: float, hidden_share: float) -> float:
@@ -66,7 +77,10 @@ def missing_for(ceiling: float, hidden_share: float) -> float:
 
 def _loss(net: Forward, *batch: torch.Tensor) -> torch.Tensor:
     described, step, scores, hidden, weight, ceiling = batch
-    true = functional.logsigmoid(rising(net(described, step)[:, None], scores)) + ceiling.log()[:, None]
+    true = (
+        functional.logsigmoid(rising(net(described, step)[:, None], scores))
+        + ceiling.log()[:, None]
+    )
     return -(torch.where(hidden, true, torch.log1p(1e-6 - true.exp())) * weight).mean()
 
 
@@ -74,8 +88,18 @@ def _fit(sample: Sample, rows: np.ndarray, ceiling: np.ndarray, rng: np.random.G
     start = Mlp.initial(sample.digest, 2 * len(ceiling), 32, [-1, 0.5, 0, -1], rng)
     steps = max(150, _EPOCHS * len(rows) // _BATCH)
     weight, ceiling = sample.weight[:, None] * sample.present, ceiling.astype(np.float32)
-    columns = sample.digest, sample.step, sample.scores, sample.hidden, weight, ceiling[sample.step // 2]
-    data = (tuple(c[rows[batch]] for c in columns) for batch in minibatches(len(rows), _BATCH, steps, rng))
+    columns = (
+        sample.digest,
+        sample.step,
+        sample.scores,
+        sample.hidden,
+        weight,
+        ceiling[sample.step // 2],
+    )
+    data = (
+        tuple(c[rows[batch]] for c in columns)
+        for batch in minibatches(len(rows), _BATCH, steps, rng)
+    )
     return fit_mlp(start, _loss, data, steps, 1e-2, _DECAY)
 
 
@@ -87,12 +111,18 @@ def _surest_share(hidden: np.ndarray, weight: np.ndarray, fewest: float) -> tupl
     total, found = np.cumsum(weight), np.cumsum(weight * hidden)
     share = found / total
     squares, found_squares = np.cumsum(weight**2), np.cumsum(weight**2 * hidden)
-    spread = found_squares * (1 - share) ** 2 + (squares - found_squares) * share**2 + squares / np.arange(1, len(share) + 1)
+    spread = (
+        found_squares * (1 - share) ** 2
+        + (squares - found_squares) * share**2
+        + squares / np.arange(1, len(share) + 1)
+    )
     bound = np.where(total >= fewest, share - _CONFIDENCE * np.sqrt(spread) / total, -np.inf)
     return (float(share[bound.argmax()]), float(bound.max())) if len(bound) else (0, -np.inf)
 
 
-def _ceilings(sample: Sample, relations: int, hidden_share: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+def _ceilings(
+    sample: Sample, relations: int, hidden_share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
     """Return c for each relation, and the common one."""
     asked = np.flatnonzero(sample.inferred)
     half, odds = rng.random(len(sample.step)) < 0.5, np.zeros(sample.scores.shape)
@@ -100,16 +130,24 @@ def _ceilings(sample: Sample, relations: int, hidden_share: float, rng: np.rando
         rows, others = asked[mine[asked]], asked[~mine[asked]]
         if len(rows) and len(others):
             net = _fit(sample, others, np.ones(relations), rng)
-            odds[rows] = rising(net(sample.digest[rows], sample.step[rows])[:, None], sample.scores[rows])
+            odds[rows] = rising(
+                net(sample.digest[rows], sample.step[rows])[:, None], sample.scores[rows]
+            )
     row, place = np.nonzero(sample.present & sample.inferred[:, None])
     order = np.argsort(-odds[row, place], kind="stable")
     row, place = row[order], place[order]
-    hidden, weight, relation = sample.hidden[row, place], sample.weight[row].astype(np.float64), sample.step[row] // 2
+    hidden, weight, relation = (
+        sample.hidden[row, place],
+        sample.weight[row].astype(np.float64),
+        sample.step[row] // 2,
+    )
 
     bounds = np.zeros(relations)
     for r in np.flatnonzero(np.bincount(relation, hidden, relations) >= 30):
         own = relation == r
-        bounds[r] = _surest_share(hidden[own], weight[own], max(30, (weight * hidden)[own].sum() / 5))[1]
+        bounds[r] = _surest_share(
+            hidden[own], weight[own], max(30, (weight * hidden)[own].sum() / 5)
+        )[1]
     rest = bounds[relation] < _COMPLETE
     found = (weight * hidden)[rest].sum()
     common, _ = _surest_share(hidden[rest], weight[rest], max(found / 5, min(200, found / 2)))

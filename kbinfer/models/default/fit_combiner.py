@@ -1,5 +1,6 @@
 """Fits the combiner: a listwise network that corrects a blend of the parts' scores."""
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,6 @@ from kbinfer.models.default.heads import blended
 from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
 
-import os
 _RIGHT, _WRONG = 3, 21  # candidates drawn from one list for one step
 _EPOCHS = int(os.environ.get("CE", 5))
 _DECAY = float(os.environ.get("CD", 1))
@@ -55,9 +55,7 @@ def _loss(
     return (functional.softplus(margin) * weight).mean()
 
 
-def fit_combiner(
-    start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, seed: int
-) -> Mlp:
+def fit_combiner(start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, seed: int) -> Mlp:
     """Learn to put the rows where `right` is true first."""
     rng = np.random.default_rng([seed, 5])
     answers = by_list(np.add, right.astype(np.int64), lists.start)
@@ -75,12 +73,19 @@ def fit_combiner(
             good, good_chance = _draw(right * 1.0, lists.start, _RIGHT, rng)
             bad, bad_chance = _draw(appeal, lists.start, _WRONG, rng)
             rows = np.hstack([good, bad])
-            offset = np.hstack([np.zeros(good.shape), -np.log(bad_chance).clip(max=50)], dtype=np.float32)
+            offset = np.hstack(
+                [np.zeros(good.shape), -np.log(bad_chance).clip(max=50)], dtype=np.float32
+            )
             weights = weight[:, None] * np.isfinite(good_chance)
             for batch in minibatches(len(chosen), size, per_epoch, rng):
                 taken = chosen[batch]
                 x = lists.evidence[rows[taken].ravel()]
                 forget_embedding(x, np.repeat(rng.random(len(taken)) < _UNEMBEDDED, rows.shape[1]))
-                yield x.reshape(len(taken), -1, x.shape[1]), step[taken], offset[taken], weights[taken]
+                yield (
+                    x.reshape(len(taken), -1, x.shape[1]),
+                    step[taken],
+                    offset[taken],
+                    weights[taken],
+                )
 
     return fit_mlp(start, _loss, data(), _EPOCHS * per_epoch, _RATE, _DECAY)

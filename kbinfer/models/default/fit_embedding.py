@@ -4,6 +4,8 @@ A *row* is a question with a few of its answers. All rows of a batch share their
 that scoring is one matrix product.
 """
 
+import os
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -13,7 +15,6 @@ from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.plan import Plan
 from kbinfer.progress import Advance
 
-import os
 _ANSWERS_IN_ROW = 8
 _BATCH = int(os.environ.get("EB", 768))
 _NEGATIVES = int(os.environ.get("EN", 768))
@@ -35,13 +36,17 @@ def _turn(left: torch.Tensor, right: torch.Tensor, conjugate: bool = False) -> t
 class _Table:
     """Vectors under Adagrad, which only touches the rows of a batch."""
 
-    def __init__(self, rows: int, plan: Plan, rng: np.random.Generator, device: torch.device) -> None:
+    def __init__(
+        self, rows: int, plan: Plan, rng: np.random.Generator, device: torch.device
+    ) -> None:
         start = rng.standard_normal((rows, plan.dimensions), np.float32) * 0.01
         self.values = torch.from_numpy(start).to(device)
         self._moment = torch.full_like(self.values, 1e-12)
         self._rate = plan.embedding_rate
 
-    def update(self, rows: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor, uses: torch.Tensor) -> None:
+    def update(
+        self, rows: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor, uses: torch.Tensor
+    ) -> None:
         """Step the distinct `rows`, whose values are `x`. Each use of a row pays the N3 penalty."""
         z = x.view(torch.complex64)
         modulus = (z * z.conj()).mul_(1 + 1j).view(torch.float32).sqrt_()
@@ -64,7 +69,9 @@ class EmbeddingTrainer:
         """Go on training, on about `rows` rows of this graph. Return a copy of the vectors."""
         questions = Questions.of(both_ways(graph.facts))
         owner = owners(questions.start)
-        heads = np.flatnonzero((np.arange(len(owner)) - questions.start[owner]) % _ANSWERS_IN_ROW == 0)
+        heads = np.flatnonzero(
+            (np.arange(len(owner)) - questions.start[owner]) % _ANSWERS_IN_ROW == 0
+        )
         start = np.append(heads, len(owner))
         weight = np.sqrt(graph.degree + 1.0)
         chance = np.minimum(1, weight / weight.sum() * _NEGATIVES)
@@ -73,8 +80,13 @@ class EmbeddingTrainer:
         advance(rows - left)
         while left > 0:
             answers = questions.answer[np.argsort(owner + self._rng.random(len(owner)))]
-            epoch = Questions(questions.entity[owner[heads]], questions.step[owner[heads]], start, answers)
-            order, shuffled = self._rng.permutation(len(heads))[:left], self._rng.permutation(graph.size)
+            epoch = Questions(
+                questions.entity[owner[heads]], questions.step[owner[heads]], start, answers
+            )
+            order, shuffled = (
+                self._rng.permutation(len(heads))[:left],
+                self._rng.permutation(graph.size),
+            )
             edges = np.cumsum(chance[shuffled])
             for at in range(0, len(order), size):
                 drawn = np.searchsorted(edges, np.arange(self._rng.random(), edges[-1]))
@@ -94,7 +106,9 @@ class EmbeddingTrainer:
         others = np.setdiff1d(np.concatenate([batch.entity, batch.answer]), negatives)
         touched = np.concatenate([negatives, others])
         order = np.argsort(touched)
-        source, answer = (order[np.searchsorted(touched[order], ends)] for ends in (batch.entity, batch.answer))
+        source, answer = (
+            order[np.searchsorted(touched[order], ends)] for ends in (batch.entity, batch.answer)
+        )
         uses = np.bincount(np.concatenate([source[row], answer]), minlength=len(touched)) * 1.0
         clash = answer < len(negatives)
         to = self._tensor

@@ -38,7 +38,12 @@ def _gather(view: Gatherer, whole: Graph, questions: Questions) -> Part:
 
 
 def _idle(
-    view: Gatherer, whole: Graph, held: Questions, targets: np.ndarray, fact_steps: np.ndarray, rng: np.random.Generator
+    view: Gatherer,
+    whole: Graph,
+    held: Questions,
+    targets: np.ndarray,
+    fact_steps: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[Questions, np.ndarray, np.ndarray, np.ndarray]:
     """Sample questions that have no hidden answer, favouring promising ones (priority sampling).
 
@@ -48,24 +53,35 @@ def _idle(
     kept, held_inferred = np.zeros((0, 5)), np.zeros(len(held.step), bool)
     for step in np.sort(np.concatenate([2 * targets, 2 * targets + 1])).tolist():
         usual, floor = step == fact_steps[step // 2], kept[:, 0].min() if len(kept) > count else 0
-        promise, inferred = view.promise(step) if usual else (view.vacancy(step), np.zeros(whole.size, bool))
+        promise, inferred = (
+            view.promise(step) if usual else (view.vacancy(step), np.zeros(whole.size, bool))
+        )
         weight = np.sqrt(promise.clip(max=1)) * (1 if usual else _OTHER_DIRECTION)
         own = slice(*np.searchsorted(held.step, [step, step + 1]))
         held_inferred[own] = inferred[held.entity[own]]
         weight[held.entity[own]] = 0
         priority = weight / (1 - rng.random(whole.size))
         entity = np.flatnonzero(priority > floor)
-        new = np.column_stack([priority[entity], weight[entity], entity, np.full(len(entity), step), inferred[entity]])
+        new = np.column_stack(
+            [priority[entity], weight[entity], entity, np.full(len(entity), step), inferred[entity]]
+        )
         kept = np.concatenate([kept, new])
         if len(kept) > 2 * count:
             kept = kept[np.sort(np.argpartition(-kept[:, 0], count)[: count + 1])]
     threshold = np.sort(kept[:, 0])[-count - 1] if len(kept) > count else 0
     _, weight, entity, step, inferred = kept[kept[:, 0] > threshold].T
-    return Questions.open(entity, step), np.maximum(1, threshold / weight), inferred > 0, held_inferred
+    return (
+        Questions.open(entity, step),
+        np.maximum(1, threshold / weight),
+        inferred > 0,
+        held_inferred,
+    )
 
 
 def _reciprocal_ranks(whole: Graph, part: Part, scores: np.ndarray) -> np.ndarray:
-    return 1 / filtered_ranks(whole.adjacency, part.questions, part.lists.start, part.lists.entity, scores)
+    return 1 / filtered_ranks(
+        whole.adjacency, part.questions, part.lists.start, part.lists.entity, scores
+    )
 
 
 def _choose(
@@ -73,11 +89,17 @@ def _choose(
 ) -> tuple[Mlp, dict[str, np.ndarray]]:
     """Return the first combiner that no other beats by more than noise, and all their results."""
     results = {
-        name: np.concatenate([_reciprocal_ranks(whole, p, combine(net, p.lists, p.questions.step)) for p in checked])
+        name: np.concatenate(
+            [_reciprocal_ranks(whole, p, combine(net, p.lists, p.questions.step)) for p in checked]
+        )
         for name, net in rivals.items()
     }
     best = max(results.values(), key=np.mean)
-    close = (name for name, own in results.items() if (best - own).mean() <= (best - own).std() / len(own) ** 0.5)
+    close = (
+        name
+        for name, own in results.items()
+        if (best - own).mean() <= (best - own).std() / len(own) ** 0.5
+    )
     return rivals[next(close)], results
 
 
@@ -85,12 +107,17 @@ def _popularity(view: Graph, whole: Graph, part: Part) -> np.ndarray:
     """Return the reciprocal ranks when answers are ordered by how often they fill the slot."""
     questions, listed, counts = part.questions, [], []
     for step in questions.step.tolist():
-        entity, count = np.unique(view.facts_of(step // 2)[:: 1 + len(view.facts) // 10**6, 0 if step % 2 else 2], return_counts=True)
+        entity, count = np.unique(
+            view.facts_of(step // 2)[:: 1 + len(view.facts) // 10**6, 0 if step % 2 else 2],
+            return_counts=True,
+        )
         top = np.argsort(-count, kind="stable")[:200]
         listed.append(entity[top])
         counts.append(count[top].astype(np.float32))
     start = offsets(np.array([len(entities) for entities in listed]))
-    return 1 / filtered_ranks(whole.adjacency, questions, start, np.concatenate(listed), np.concatenate(counts))
+    return 1 / filtered_ranks(
+        whole.adjacency, questions, start, np.concatenate(listed), np.concatenate(counts)
+    )
 
 
 def _joined(parts: list[Part]) -> tuple[Lists, np.ndarray, np.ndarray]:
@@ -113,7 +140,9 @@ def fit_heads(
     """`view` lacks the facts of `whole` where `hidden` is true: a `share` of those that could be."""
     plan, rng = view.plan, np.random.default_rng([view.plan.seed, 8])
     held = Questions.of(both_ways(whole.facts[hidden]))
-    idle, idle_weight, idle_inferred, held_inferred = _idle(view, whole, held, targets, fact_steps, rng)
+    idle, idle_weight, idle_inferred, held_inferred = _idle(
+        view, whole, held, targets, fact_steps, rng
+    )
     drawn = rng.permutation(len(held.step))[: plan.held_questions]
     groups = [np.sort(group) for group in np.split(drawn, [int(np.ceil(_CHECKED * len(drawn)))])]
     chunks = [[group[chunk] for chunk in batches(len(group), _CHUNK)] for group in groups]
@@ -125,12 +154,19 @@ def fit_heads(
             advance(len(questions.step))
             return part
 
-        checked, learned = (list(in_parallel(gather, map(held.take, own), options.threads)) for own in chunks)
+        checked, learned = (
+            list(in_parallel(gather, map(held.take, own), options.threads)) for own in chunks
+        )
         lists, step, right = _joined(learned)
         alone = {WALKS: [1.0, 0, 0, 0], EMBEDDING: [0, 0, 1.0, 0]}
         mixes = {name: weights for name, weights in alone.items() if name in plan.parts}
-        mixes = {"blend": [0.7, 0, 0.3, 0] if len(mixes) > 1 else next(iter(mixes.values())), **mixes}
-        rivals = {name: fixed_blend(lists, whole.steps, mix, plan.seed) for name, mix in mixes.items()}
+        mixes = {
+            "blend": [0.7, 0, 0.3, 0] if len(mixes) > 1 else next(iter(mixes.values())),
+            **mixes,
+        }
+        rivals = {
+            name: fixed_blend(lists, whole.steps, mix, plan.seed) for name, mix in mixes.items()
+        }
         fitted = fit_combiner(rivals["blend"], lists, step, right, plan.seed)
         combiner, results = _choose(whole, checked, {"combiner": fitted, **rivals})
 
@@ -139,20 +175,30 @@ def fit_heads(
             return Sample.of(part.lists, scores, part.right, part.questions.step, weight, inferred)
 
         def describe_held(job: tuple[Part, np.ndarray]) -> Sample:
-            return describe(job[0], np.full(len(job[1]), len(held.step) / len(drawn)), held_inferred[job[1]])
+            return describe(
+                job[0], np.full(len(job[1]), len(held.step) / len(drawn)), held_inferred[job[1]]
+            )
 
         def describe_idle(rows: slice) -> Sample:
             part = gather(Questions.open(idle.entity[rows], idle.step[rows]))
             return describe(part, idle_weight[rows], idle_inferred[rows])
 
         samples = [
-            *in_parallel(describe_held, zip(checked + learned, chunks[0] + chunks[1], strict=True), options.threads),
+            *in_parallel(
+                describe_held,
+                zip(checked + learned, chunks[0] + chunks[1], strict=True),
+                options.threads,
+            ),
             *in_parallel(describe_idle, batches(len(idle.step), _CHUNK), options.threads),
         ]
     with progress.task("Calibrating probabilities"):
         sample = Sample(*map(np.concatenate, zip(*samples, strict=True)))
-        calibrator, shift, missing = fit_calibrator(sample, len(whole.relations), share, options.missing, plan.seed)
-    chosen = next((results[name] for name, net in rivals.items() if net is combiner), results["combiner"])
+        calibrator, shift, missing = fit_calibrator(
+            sample, len(whole.relations), share, options.missing, plan.seed
+        )
+    chosen = next(
+        (results[name] for name, net in rivals.items() if net is combiner), results["combiner"]
+    )
     baseline = np.concatenate([_popularity(view.graph, whole, part) for part in checked])
     quality = {
         "held_out_mrr": float(chosen.mean()),

@@ -54,7 +54,12 @@ def _keep_best(paths: np.ndarray, counts: np.ndarray, back: int) -> tuple[np.nda
 
 
 def fit_rules(
-    graph: Graph, examples: np.ndarray, steps: np.ndarray, source: PathSource, plan: Plan, advance: Advance
+    graph: Graph,
+    examples: np.ndarray,
+    steps: np.ndarray,
+    source: PathSource,
+    plan: Plan,
+    advance: Advance,
 ) -> RuleBook:
     """Learn from `examples`, which are facts of `graph` sorted by relation."""
     rng = np.random.default_rng([plan.seed, 3])

@@ -1,5 +1,6 @@
 """Trains the learned walks: each round hides some facts, and learns to find them from the rest."""
 
+import os
 import threading
 from collections.abc import Iterator
 
@@ -15,15 +16,14 @@ from kbinfer.walks.learned.tape import Tape
 from kbinfer.walks.learned.training import GUESTS, Decoys, Lesson, Moments, learn
 from kbinfer.walks.slots import Slots, vacancy
 
-import os
 _RATE = float(os.environ.get("RATE", 0.15))
 _OWN_RATE = float(os.environ.get("OWN", 0.5))
 _BATCH = int(os.environ.get("BATCH", 4))
 _GRADIENT_FLOOR = float(os.environ.get("FLOOR", 0.03))
 _CHUNK = 128
 _MOST_DECOYS = 2_000_000
-_EVEN_SHARE = float(os.environ.get('EV',0.15))
-_POW=float(os.environ.get('POW',1))
+_EVEN_SHARE = float(os.environ.get("EV", 0.15))
+_POW = float(os.environ.get("POW", 0.7))
 
 Job = tuple[Graph, Slots, Questions, float]
 
@@ -45,7 +45,9 @@ def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
         for step in (2 * relation, 2 * relation + 1):
             chance = vacancy(graph.adjacency, slots, step ^ 1).astype(np.float64) ** _POW
             chance = (1 - _EVEN_SHARE) * chance / chance.sum() + _EVEN_SHARE / graph.size
-            decoys.entity[step] = rng.permutation(np.repeat(np.arange(graph.size), rng.multinomial(shape[1], chance)))
+            decoys.entity[step] = rng.permutation(
+                np.repeat(np.arange(graph.size), rng.multinomial(shape[1], chance))
+            )
             decoys.chance[step] = chance[decoys.entity[step]]
     return decoys
 

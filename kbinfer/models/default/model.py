@@ -7,8 +7,8 @@ import numpy as np
 
 from kbinfer.errors import ModelError
 from kbinfer.graph import Graph, Questions, offsets, owners, sort_order
-from kbinfer.models.base import Answers, Doubts, Explanations
-from kbinfer.models.default.auditor import Auditor, fold_of, measure, oriented
+from kbinfer.models.base import Answers, Explanations
+from kbinfer.models.default.auditor import Audit, Auditor
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.heads import Heads, combine, probabilities
@@ -17,7 +17,6 @@ from kbinfer.models.mlp import Mlp
 from kbinfer.models.reasons import Explainer
 from kbinfer.vocabulary import Packed, Vocabulary
 from kbinfer.walks.learned.network import Network
-from kbinfer.walks.lookup import stored
 from kbinfer.walks.rules import RuleBook
 
 
@@ -32,6 +31,10 @@ class DefaultModel:
     heads: Heads
     auditor: Auditor | None
     summary: dict[str, Any]
+
+    @property
+    def audits(self) -> bool:
+        return self.auditor is not None
 
     def on(self, graph: Graph) -> "DefaultReasoner":
         return DefaultReasoner(self, graph.with_relations(self.relations))
@@ -62,40 +65,47 @@ class DefaultModel:
 
 class DefaultReasoner:
     def __init__(self, model: DefaultModel, graph: Graph) -> None:
-        self.graph, self._model = graph, model
+        self.graph, self.model = graph, model
         self._as_learned = graph.ids.positions_in(model.ids)
         self._gatherer = Gatherer(graph, model.parts, model.plan, self._as_learned)
         self._explainer = Explainer(graph, model.parts.rules, model.fact_steps)
 
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
-        lists, heads = self._gatherer.gather(questions, at_least), self._model.heads
+        lists, heads = self._gatherer.gather(questions, at_least), self.model.heads
         scores = combine(heads.combiner, lists, questions.step)
         chance = probabilities(heads, lists, questions.step, scores)
         owner = owners(lists.start)
         order = sort_order(owner, lists.entity)
-        repeated = (np.diff(owner[order], prepend=-1) == 0) & (np.diff(lists.entity[order], prepend=-1) == 0)
+        repeated = (np.diff(owner[order], prepend=-1) == 0) & (
+            np.diff(lists.entity[order], prepend=-1) == 0
+        )
         order = order[~repeated]
         order = order[np.lexsort((-scores[order], owner[order]))]
         start = offsets(np.bincount(owner[order], minlength=len(questions.step)))
-        return Answers(start, lists.entity[order], lists.natural[order], scores[order], chance[order])
+        return Answers(
+            start, lists.entity[order], lists.natural[order], scores[order], chance[order]
+        )
 
     def promising(self, step: int) -> np.ndarray:
         return np.flatnonzero(self._gatherer.promise(step)[1])
 
     def explain(self, facts: np.ndarray) -> Explanations:
-        reasons, walk_probability = self._explainer.explain(facts)
-        embedding, scores = self._model.parts.embedding, np.zeros(len(facts))
+        reasons, paths, walk_probability = self._explainer.explain(facts)
+        embedding, scores = self.model.parts.embedding, np.zeros(len(facts))
         if embedding:
             subject, object_ = self._gatherer.vector_of[facts[:, ::2].T]
             products = embedding.probes(subject, 2 * facts[:, 1]) * embedding.entities[object_]
             scores = products.sum(1, np.float64) * ((subject >= 0) & (object_ >= 0))
-        return Explanations(reasons, walk_probability, scores)
+        return Explanations(reasons, paths, walk_probability, scores)
 
-    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> Doubts:
-        auditor, steps = self._model.auditor, self._model.fact_steps
-        if auditor is None:
+    def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        if self.model.auditor is None:
             raise ModelError("This model cannot judge stored facts. Use --model default.")
-        hide = np.where(stored(self.graph.adjacency, hidden)[:, None], oriented(hidden, steps), -1)
-        numbers, bags = measure(self.graph, self._gatherer.slots, oriented(facts, steps), hide, auditor.longest)
-        learned = np.column_stack([self._as_learned[hidden[:, 0]], hidden[:, 1], self._as_learned[hidden[:, 2]]])
-        return Doubts(auditor.odds_ratio(numbers, bags, fold_of(learned), facts[:, 1]), numbers)
+        audit = Audit(
+            self.model.auditor,
+            self.graph,
+            self._gatherer.slots,
+            self.model.fact_steps,
+            self._as_learned,
+        )
+        return audit.doubt(facts, hidden)

@@ -121,7 +121,11 @@ def _activation(
     graph: Adjacency, net: Network, weights: Weights, tape: Tape, layer: int, i: int, bias: Row
 ) -> tuple[Row, float]:
     """Return the normalised input of the i-th node's relu, and the factor that normalised it."""
-    cell, base, place = tape.level[layer + 1] + i, table_start(net, layer), _place(net, tape, layer, i)
+    cell, base, place = (
+        tape.level[layer + 1] + i,
+        table_start(net, layer),
+        _place(net, tape, layer, i),
+    )
     x = _transform(tape.message, cell, net.matrices, layer) + bias
     x += _code_rows(weights.rows, base + NODE_CODES, tape.codes[np.uint32(place)])
     x += load(weights.rows, base + MASS_CODES + tape.mass_code[np.uint32(cell)])
@@ -175,7 +179,9 @@ def forward(
     bias = _source_bias(graph, slots, net, weights, tape, layer)
     for i in range(count):
         x, _ = _activation(graph, net, weights, tape, layer, i, bias)
-        store(tape.state, first + i, load(tape.state, cell_before(net, tape, layer, i)) + gated(x, x))
+        store(
+            tape.state, first + i, load(tape.state, cell_before(net, tape, layer, i)) + gated(x, x)
+        )
 
 
 @routine

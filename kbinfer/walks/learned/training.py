@@ -128,7 +128,9 @@ def _softmax_gradient(scores: np.ndarray, chances: np.ndarray, right: int, weigh
 
 
 @routine
-def _invite_far(decoys: Decoys, net: Network, tape: Tape, step: int, key: int, chance: np.ndarray) -> None:
+def _invite_far(
+    decoys: Decoys, net: Network, tape: Tape, step: int, key: int, chance: np.ndarray
+) -> None:
     """Add negatives that no walker reached, each with the chance that it had of being drawn."""
     for draw in range(_FAR_DRAWS):
         at = (key % decoys.entity.shape[1] + draw) % decoys.entity.shape[1]

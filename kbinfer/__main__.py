@@ -1,0 +1,5 @@
+"""`python -m kbinfer`."""
+
+from kbinfer.cli import main
+
+main()

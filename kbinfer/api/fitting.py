@@ -1,0 +1,180 @@
+"""`train` and `evaluate`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kbinfer.api.context import Context
+from kbinfer.errors import InputError, ModelError, UsageError
+from kbinfer.graph import Graph
+from kbinfer.models.base import Model, Options
+from kbinfer.models.holdout import Holdout
+from kbinfer.models.registry import fit_model, save_model
+from kbinfer.options import ErrorKind, ModelName
+from kbinfer.store.loading import provenance
+from kbinfer.store.traversals import CypherPaths
+from kbinfer.tasks.evaluate import Triples, evaluate_links, widened
+from kbinfer.tasks.evaluate_errors import Labelled, evaluate_anomalies, evaluate_triples
+from kbinfer.walks.between import CompiledPaths
+from kbinfer_loaders.header import LABELLED
+from kbinfer_loaders.sources import Source, origin_of, read_table
+
+NONE = "none"  # as --valid: do not use a named set's validation split
+_TEST_SHARE = 0.05
+_MOST_TEST_FACTS = 20_000
+_TRUTH = dict.fromkeys(["1", "true", "yes", "+"], True) | dict.fromkeys(
+    ["0", "-1", "false", "no", "-"], False
+)
+
+
+def _columns(table: pl.DataFrame) -> Triples:
+    return table["subject"].to_list(), table["relation"].to_list(), table["object"].to_list()
+
+
+def _split(context: Context, given: Source | None, split: str) -> Source | None:
+    """Return the source that was given, or else that split of the named set that is loaded."""
+    if given is not None:
+        return None if isinstance(given, str) and given == NONE else given
+    dataset = provenance(context.database).get("dataset")
+    return dataset and f"{dataset}:{split}"
+
+
+def _examples(context: Context, graph: Graph, valid: Source | None) -> np.ndarray | None:
+    source = _split(context, valid, "valid")
+    if source is None:
+        return None
+    facts = graph.encode(*_columns(read_table(source)))
+    facts = facts[(facts >= 0).all(1) & ~graph.has(facts)]
+    if len(facts) == 0 and valid is not None:
+        raise InputError(
+            f"{origin_of(source)}: no row is a missing fact between loaded entities. --valid takes examples of such facts."
+        )
+    return facts
+
+
+def train(
+    context: Context,
+    name: ModelName,
+    options: Options,
+    valid: Source | None,
+    relations: Sequence[str],
+) -> dict[str, Any]:
+    began, view, workspace = time.monotonic(), context.view(), context.database.workspace
+    targets = context.relations(view.graph, relations)
+    options = replace(options, valid=_examples(context, view.graph, valid), targets=targets)
+    model = fit_model(
+        name,
+        view.graph,
+        CypherPaths(context.database, view.stored, view.refuted),
+        options,
+        context.progress,
+    )
+    model.summary.update(
+        trained=datetime.now(UTC).isoformat(timespec="seconds"),
+        seconds=round(time.monotonic() - began, 1),
+    )
+    workspace.models.mkdir(exist_ok=True)
+    save_model(model, workspace.model_file(name))
+    return {"model": str(name), **model.summary}
+
+
+def _temporary(
+    context: Context, name: ModelName, options: Options, valid: Source | None
+) -> tuple[Model, Graph, Triples]:
+    """Fit a model on the graph less a sample of its facts. Return it, that graph and the sample."""
+    graph = context.view().graph
+    options = replace(
+        options, valid=_examples(context, graph, valid), targets=context.relations(graph, ())
+    )
+    assert options.targets is not None
+    holdout = Holdout.of(graph, options.targets, options.valid)
+    # Whole pairs are drawn, so that no reverse or duplicate of a test fact gives it away.
+    share = min(_TEST_SHARE, _MOST_TEST_FACTS / max(1, int(holdout.eligible.sum())))
+    drawn = (np.random.default_rng([options.seed, 10]).random(len(graph.facts)) < share)[
+        holdout.pair
+    ]
+    if not (drawn & holdout.eligible).any():
+        raise ModelError("The graph is too small to set test facts aside. Load more triples.")
+    rest = graph.without(drawn)
+    model = fit_model(name, rest, CompiledPaths(rest), options, context.progress)
+    return model, rest, graph.decode(graph.facts[drawn & holdout.eligible])
+
+
+def evaluate_link(
+    context: Context,
+    name: ModelName,
+    options: Options,
+    test: Source | None,
+    known: Sequence[Source],
+    other: Source | None,
+    valid: Source | None,
+) -> dict[str, Any]:
+    if other is not None and test is None:
+        raise UsageError("--graph needs --test, the facts that this graph lacks.")
+    graph = (
+        context.view().graph if other is None else Graph.from_triples(*_columns(read_table(other)))
+    )
+    test = _split(context, test, "test")
+    if not known and other is None and test is not None:
+        known = [source for split in ("valid", "test") if (source := _split(context, None, split))]
+    true = [_columns(read_table(source)) for source in known]
+    if test is None:
+        model, graph, triples = _temporary(context, name, options, valid)
+    else:
+        model, triples = context.model(name), _columns(read_table(test))
+        facts = graph.encode(*triples)
+        if not (facts >= 0).all(1).any():
+            raise InputError(
+                f"{origin_of(test)}: no row is about this graph's entities and relations. Give ids, as subject, relation, object."
+            )
+        if stored := int(graph.has(facts).sum()):
+            raise InputError(
+                f"{origin_of(test)}: {stored:,} of its facts are in the graph, so the result would be too good. "
+                f"Give facts that were not loaded, or --test {NONE} to set some aside."
+            )
+    reasoner = model.on(widened(graph, triples, *true))
+    return evaluate_links(reasoner, triples, true, context.threads, context.progress)
+
+
+def _labelled(source: Source, graph: Graph) -> Labelled:
+    table = read_table(source, LABELLED)
+    labels = [_TRUTH.get(label.lower()) for label in table["label"]]
+    if None in labels:
+        row = table.row(labels.index(None), named=True)
+        raise InputError(
+            f"{origin_of(source)}:{row['line']}: {row['label']!r} is no label. Write true or false, or 1 or 0."
+        )
+    return Labelled(graph.encode(*_columns(table)), np.array(labels))
+
+
+def evaluate_triple(
+    context: Context, name: ModelName, test: Source | None, valid: Source | None
+) -> dict[str, Any]:
+    _, reasoner, _ = context.reasoner(name)
+    if test is None:
+        test, valid = _split(context, test, "test"), _split(context, valid, "valid")
+    if test is None:
+        raise UsageError(
+            "--task triple needs --test: triples with true or false in a fourth column."
+        )
+    examples = (
+        None
+        if valid is None or (isinstance(valid, str) and valid == NONE)
+        else _labelled(valid, reasoner.graph)
+    )
+    with context.progress.task("Checking triples"):
+        return evaluate_triples(
+            reasoner, _labelled(test, reasoner.graph), examples, context.threads
+        )
+
+
+def evaluate_anomaly(
+    context: Context, options: Options, kinds: Sequence[ErrorKind]
+) -> dict[str, Any]:
+    kinds = list(kinds) or [ErrorKind.EASY, ErrorKind.HARD, ErrorKind.SWAPPED]
+    return evaluate_anomalies(context.view().graph, kinds, options, context.progress)

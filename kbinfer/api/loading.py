@@ -1,0 +1,73 @@
+"""`load`."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kbinfer.api.context import Context
+from kbinfer.files import replacing
+from kbinfer.graph import Graph
+from kbinfer.store import loading, repair
+from kbinfer.store.content import Content
+from kbinfer_loaders import datasets
+from kbinfer_loaders.batch import ReadOptions
+from kbinfer_loaders.sources import Source
+from kbinfer_loaders.spool import spool
+from kbinfer_loaders.terms import domain_of
+
+
+def totals(graph: Graph) -> dict[str, Any]:
+    return {"entities": graph.size, "relations": len(graph.relations), "triples": len(graph.facts)}
+
+
+def _dataset(sources: Sequence[Source]) -> str | None:
+    """Return the named set whose training split is among the sources."""
+    named = (datasets.named_split(source) for source in sources if isinstance(source, str))
+    return next(
+        (own[0] for own in named if own and own[1] == "train" and datasets.has_splits(own[0])), None
+    )
+
+
+def _preview(content: Content) -> dict[str, Any]:
+    domains: Counter[str] = Counter()
+    for name, count in zip(
+        content.graph.relations.tolist(),
+        np.diff(content.graph.relation_start).tolist(),
+        strict=True,
+    ):
+        domains[domain_of(name) or "(none)"] += count
+    return totals(content.graph) | {
+        "domains": dict(domains.most_common()),
+        "disk_bytes": loading.disk_needed(content),
+    }
+
+
+def load(
+    context: Context, sources: Sequence[Source], names: Source | None, options: ReadOptions,
+    *, replace: bool, force: bool, dry_run: bool, skip_bad: bool,
+) -> dict[str, Any]:  # fmt: skip
+    database, workspace = context.database, context.database.workspace
+    workspace.create()
+    folder = workspace.path / "spool"
+    with workspace.writing(context.progress):
+        if not dry_run:
+            loading.check_loadable(database, replace)
+        with context.progress.task("Reading") as advance:
+            spooled = spool(sources, names, options, folder, skip_bad, advance)
+            content = Content.of(spooled)
+        report: dict[str, Any] = {"left_out": dict((+spooled.left_out).most_common())}
+        if len(rejects := spooled.rejects.collect()):
+            report["left_out"]["bad lines"] = len(rejects)
+            report["rejected"] = str(workspace.path / "rejected.tsv")
+            with replacing(Path(report["rejected"])) as file:
+                rejects.select("source", "line", "cause", "text").write_csv(file, separator="\t")
+        if dry_run:
+            return _preview(content) | report
+        with repair.writing(database):
+            loading.load(database, content, _dataset(sources), replace, force)
+        shutil.rmtree(folder, ignore_errors=True)
+        return totals(context.view(allow_empty=True).stored) | report

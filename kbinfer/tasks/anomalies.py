@@ -1,0 +1,43 @@
+"""Audits stored facts, each with itself hidden, and reports the most doubtful."""
+
+import numpy as np
+import polars as pl
+
+from kbinfer.models.base import Doubter, Reasoner
+from kbinfer.parallel import batches, in_parallel
+from kbinfer.progress import Progress
+from kbinfer.tasks import verdicts
+from kbinfer.tasks.findings import Best, fact_table, with_reasons
+from kbinfer.tasks.predict import stored_probability
+
+_BATCH = 4096
+
+
+def most_doubtful(
+    doubter: Doubter, facts: np.ndarray, top: int, threads: int, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `top` facts that look most like errors, and their odds ratios."""
+    best, parts = Best(top), batches(len(facts), _BATCH)
+    with progress.task("Auditing facts", len(facts)) as advance:
+        doubts = in_parallel(lambda part: doubter.doubt(facts[part], facts[part]), parts, threads)
+        for part, doubt in zip(parts, doubts, strict=True):
+            best.add(facts[part], doubt)
+            advance(part.stop - part.start)
+    return best.result()
+
+
+def anomalies(
+    reasoner: Reasoner,
+    facts: np.ndarray,
+    top: int,
+    error_rate: float,
+    threads: int,
+    progress: Progress,
+) -> pl.DataFrame:
+    facts, ratio = most_doubtful(reasoner, facts, top, threads, progress)
+    with progress.task("Finding reasons"):
+        table = fact_table(reasoner.graph, facts, stored_probability(ratio, error_rate))
+        table = with_reasons(table, reasoner, facts, threads).drop(
+            "walk_probability", "embedding_score"
+        )
+        return verdicts.judge(table, reasoner, facts, np.ones(len(facts), bool), threads)

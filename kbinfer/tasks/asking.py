@@ -1,0 +1,47 @@
+"""Asks a model many questions at once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kbinfer.graph import Questions, as_facts, owners
+from kbinfer.models.base import Answers, Reasoner
+from kbinfer.parallel import batches, in_parallel
+
+_BATCH = 128
+
+
+def ask_all(
+    reasoner: Reasoner,
+    questions: Questions,
+    threads: int,
+    at_least: int = 0,
+    own_answers: bool = True,
+) -> Iterator[tuple[np.ndarray, Questions, Answers]]:
+    """Yield batches of the questions, as their numbers, themselves and their answers."""
+    order = np.argsort(questions.step, kind="stable")
+
+    def ask(part: slice) -> tuple[np.ndarray, Questions, Answers]:
+        batch = questions.take(order[part])
+        return (
+            order[part],
+            batch,
+            reasoner.ask(batch if own_answers else batch.without_answers(), at_least),
+        )
+
+    parts = batches(len(order), _BATCH)
+    return in_parallel(ask, parts, min(threads, max(1, len(parts))))
+
+
+def facts_of(questions: Questions, answers: Answers) -> np.ndarray:
+    owner = owners(answers.start)
+    return as_facts(questions.entity[owner], questions.step[owner], answers.entity)
+
+
+def allowed(facts: np.ndarray, excluded: np.ndarray) -> np.ndarray:
+    """Return which facts are not among the excluded ones."""
+    if len(excluded) == 0:
+        return np.ones(len(facts), bool)
+    return ~np.isin(
+        *(np.ascontiguousarray(rows, np.int32).view("V12").ravel() for rows in (facts, excluded))
+    )

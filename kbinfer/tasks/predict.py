@@ -1,0 +1,123 @@
+"""Answers queries: rows (subject, relation, object) in which one part may be UNKNOWN."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from kbinfer.graph import Questions, oriented, owners
+from kbinfer.models.base import Reasoner
+from kbinfer.progress import Advance
+from kbinfer.tasks import verdicts
+from kbinfer.tasks.asking import allowed, ask_all, facts_of
+from kbinfer.tasks.findings import fact_table, with_reasons
+
+UNKNOWN = -1
+
+
+class Wanted(NamedTuple):
+    """excluded: facts that are never offered as answers."""
+
+    top: int
+    reasons: bool
+    error_rate: float
+    excluded: np.ndarray
+    threads: int
+
+
+def absent_probability(reasoner: Reasoner, facts: np.ndarray, threads: int) -> np.ndarray:
+    """Return the chance of each fact that is not stored: the number that `infer` gives it."""
+    edges = oriented(facts, reasoner.model.fact_steps)
+    known, chances = [np.zeros((0, 3), np.int32)], [np.zeros(0)]
+    for _, batch, answers in ask_all(reasoner, Questions.of(edges), threads):
+        known.append(facts_of(batch, answers))
+        chances.append(answers.probability)
+    _, which = np.unique(np.concatenate([*known, facts]), axis=0, return_inverse=True)
+    chance = np.zeros(len(which))
+    chance[which[: len(which) - len(facts)]] = np.concatenate(chances)
+    return chance[which[len(which) - len(facts) :]]
+
+
+def stored_probability(odds_ratio: np.ndarray, error_rate: float) -> np.ndarray:
+    return 1 / (1 + odds_ratio * error_rate / (1 - error_rate))
+
+
+def _first(query: np.ndarray, count: int) -> np.ndarray:
+    """Return the mask of the first `count` rows of each query, whose rows stand together."""
+    return np.arange(len(query)) - np.searchsorted(query, query) < count
+
+
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # query, fact, probability
+
+
+def _entities(
+    reasoner: Reasoner, queries: np.ndarray, wanted: Wanted, advance: Advance
+) -> Iterator[Rows]:
+    numbers = np.flatnonzero((queries[:, ::2] == UNKNOWN).any(1))
+    subject, relation, object_ = queries[numbers].T
+    questions = Questions.open(np.maximum(subject, object_), 2 * relation + (subject == UNKNOWN))
+    for which, batch, answers in ask_all(reasoner, questions, wanted.threads, wanted.top + 1):
+        facts = facts_of(batch, answers)
+        rows = np.flatnonzero(allowed(facts, wanted.excluded))
+        rows = rows[_first(owners(answers.start)[rows], wanted.top)]
+        yield numbers[which][owners(answers.start)[rows]], facts[rows], answers.probability[rows]
+        advance(len(which))
+
+
+def _relations(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> Rows:
+    numbers, targets = np.flatnonzero(queries[:, 1] == UNKNOWN), reasoner.model.targets
+    query, facts = (
+        np.repeat(numbers, len(targets)),
+        np.repeat(queries[numbers], len(targets), axis=0),
+    )
+    facts[:, 1] = np.tile(targets, len(numbers))
+    new = ~reasoner.graph.has(facts) & allowed(facts, wanted.excluded)
+    query, facts = query[new], facts[new]
+    chance = absent_probability(reasoner, facts, wanted.threads)
+    order = np.lexsort((-chance, query))
+    order = order[_first(query[order], wanted.top)]
+    return query[order], facts[order], chance[order]
+
+
+def _checks(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> pl.DataFrame:
+    numbers = np.flatnonzero((queries != UNKNOWN).all(1))
+    facts = queries[numbers]
+    stored, chance = reasoner.graph.has(facts), np.zeros(len(facts))
+    chance[~stored] = absent_probability(reasoner, facts[~stored], wanted.threads)
+    judged = stored | (wanted.reasons and reasoner.model.audits)
+    ratio = np.ones(len(facts))
+    if judged.any():
+        ratio[judged] = reasoner.doubt(facts[judged], facts[judged])
+    chance[stored] = stored_probability(ratio[stored], wanted.error_rate)
+    table = fact_table(reasoner.graph, facts, chance)
+    if wanted.reasons:
+        table = with_reasons(table, reasoner, facts, wanted.threads)
+    if wanted.reasons and reasoner.model.audits:
+        table = verdicts.judge(
+            table,
+            reasoner,
+            facts,
+            (ratio > 1) & (chance < 0.5) | (ratio > verdicts.DOUBTFUL),
+            wanted.threads,
+        )
+    return table.with_columns(stored=stored, query=numbers)
+
+
+def predict(
+    reasoner: Reasoner, queries: np.ndarray, wanted: Wanted, advance: Advance
+) -> pl.DataFrame:
+    """Return the answers by query, best first."""
+    whole = (queries != UNKNOWN).all(1)
+    tables = [_checks(reasoner, queries, wanted)] if whole.any() else []
+    if not (whole.all() and tables):
+        found = [
+            *_entities(reasoner, queries, wanted, advance),
+            _relations(reasoner, queries, wanted),
+        ]
+        query, facts, chance = map(np.concatenate, zip(*found, strict=True))
+        table = fact_table(reasoner.graph, facts, chance)
+        table = with_reasons(table, reasoner, facts, wanted.threads) if wanted.reasons else table
+        tables.append(table.with_columns(query=query))
+    table = pl.concat(tables, how="diagonal").sort("query", maintain_order=True)
+    return table if wanted.reasons else table.with_columns(reasons=pl.lit([], pl.List(pl.String)))

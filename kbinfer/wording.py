@@ -1,0 +1,38 @@
+"""How relations, paths and shares are written for people."""
+
+import re
+from collections import Counter
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def shortenings(relation: str) -> list[str]:
+    """Return ever longer readable forms of a name such as /people/person/place_of_birth."""
+    steps = [re.split("[/#:]", part.strip("/")) for part in relation.split("./")]
+    forms = [
+        " / ".join(dict.fromkeys(" ".join(part[-depth:]) for part in steps)) for depth in (1, 2, 3)
+    ]
+    return [*(form.replace("_", " ").strip() or relation for form in forms), relation]
+
+
+def short_names(relations: list[str]) -> list[str]:
+    """Return for each relation its shortest readable form that no other relation shares."""
+    forms = [shortenings(relation) for relation in relations]
+    uses = Counter(form for own in forms for form in set(own))
+    return [next((form for form in own if uses[form] == 1), own[-1]) for own in forms]
+
+
+def arrow(label: str, backward: bool) -> str:
+    return f"<-[{label}]-" if backward else f"-[{label}]->"
+
+
+def percent(part: float, whole: float) -> str:
+    """Round a share, but never to 0% or 100% unless it is that."""
+    if 0 < part < whole / 100:
+        return "under 1%"
+    return f"{min(round(100 * part / whole), 100 - (part < whole))}%"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
