@@ -9,9 +9,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def shortenings(relation: str) -> list[str]:
     """Return ever longer readable forms of a name such as /people/person/place_of_birth."""
     steps = [re.split("[/#:]", part.strip("/")) for part in relation.split("./")]
-    forms = [
-        " / ".join(dict.fromkeys(" ".join(part[-depth:]) for part in steps)) for depth in (1, 2, 3)
-    ]
+    first, last = steps[0], steps[-1][-1:] if len(steps) > 1 else []
+    forms = [steps[-1][-1], *(" / ".join([" ".join(first[-depth:]), *last]) for depth in (1, 2, 3))]
     return [*(form.replace("_", " ").strip() or relation for form in forms), relation]
 
 

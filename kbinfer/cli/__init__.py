@@ -1,5 +1,6 @@
 """The command line: it parses options, calls the API and prints. Heavy imports are lazy."""
 
+import gc
 import os
 import sys
 
@@ -52,8 +53,11 @@ def _run(arguments: list[str]) -> int:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to whole batches
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # or the driver loads it
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = _run(sys.argv[1:])
     if code == _INTERRUPTED:
         print("Interrupted.", file=sys.stderr)
+    gc.freeze()  # spares the exit a last collection
     sys.exit(code)

@@ -8,7 +8,7 @@ from kbinfer.graph import Adjacency
 from kbinfer.walks.compiled import kernel, routine
 from kbinfer.walks.lookup import degree_of
 from kbinfer.walks.rules import RuleBook
-from kbinfer.walks.trails import LONGEST, Hidden, Trails, barred, trace
+from kbinfer.walks.trails import LONGEST, Hidden, Trails, barred, length_of, trace
 
 SHOWN = 3  # paths for one fact
 BUDGET = 20_000  # edges a step; walk probabilities are exact below it
@@ -95,6 +95,18 @@ def _connect(graph: Adjacency, search: Search, hidden: Hidden, path: np.ndarray)
     return meeting >= 0
 
 
+@routine
+def _repeats(nodes: np.ndarray, last: int, length: int) -> bool:
+    """Return whether the `last` path runs through the same entities as an earlier one."""
+    for earlier in range(last):
+        same = True
+        for depth in range(length + 1):
+            same &= nodes[earlier, depth] == nodes[last, depth]
+        if same:
+            return True
+    return False
+
+
 @kernel
 def find(
     graph: Adjacency, trails: Trails, search: Search, book: RuleBook, facts: np.ndarray, out: Found
@@ -110,7 +122,7 @@ def find(
                 break
             path = book.paths[rule, 0]
             chance = trace(graph, trails, source, path, sink, hidden, BUDGET, out.nodes[i, count])
-            if chance > 0:
+            if chance > 0 and not _repeats(out.nodes[i], count, length_of(path)):
                 out.probability[i, count], out.rule[i, count] = chance, rule
                 for depth in range(LONGEST):
                     out.paths[i, count, depth] = path[depth]

@@ -27,7 +27,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("KBINFER_CACHE") or user_cache_path("kbinfer")).absolute()
 
 
-def install(source: Callable[[], AbstractContextManager[IO[bytes]]], origin: str, sha256: str, target: Path) -> None:
+def install(
+    source: Callable[[], AbstractContextManager[IO[bytes]]], origin: str, sha256: str, target: Path
+) -> None:
     """Copy a stream to `target`, which appears only once it is whole and has been checked."""
     target.parent.mkdir(parents=True, exist_ok=True)
     for partial in target.parent.glob(f"{target.name}.*.part"):
@@ -54,7 +56,9 @@ def install(source: Callable[[], AbstractContextManager[IO[bytes]]], origin: str
 @cache
 def _opener() -> urllib.request.OpenerDirector:
     """Share one TLS context, since reading the system's certificates is slow."""
-    return urllib.request.build_opener(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
+    return urllib.request.build_opener(
+        urllib.request.HTTPSHandler(context=ssl.create_default_context())
+    )
 
 
 def download(url: str, sha256: str, target: Path, remedy: str) -> None:

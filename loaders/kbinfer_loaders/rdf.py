@@ -79,7 +79,7 @@ def _texts(
     stream: IO[bytes], origin: str, kind: str, encoding: str, rejects: list[Reject]
 ) -> Iterator[str]:
     if kind != ".ttl":
-        for first, text in blocks(stream, origin, encoding):
+        for first, text in blocks(stream, origin, encoding, allow_nul=True):
             yield _parse_lines(text, first, kind, rejects)
         return
     quads = _turtle(stream, rejects)

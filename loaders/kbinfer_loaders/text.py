@@ -41,7 +41,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def blocks(stream: IO[bytes], origin: str, encoding: str) -> Iterator[tuple[int, str]]:
+def blocks(stream: IO[bytes], origin: str, encoding: str, allow_nul: bool = False) -> Iterator[tuple[int, str]]:
     """Yield (number of the first line, lines joined by "\\n"), whatever the line endings were."""
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
@@ -59,7 +59,7 @@ def blocks(stream: IO[bytes], origin: str, encoding: str) -> Iterator[tuple[int,
                 f"{origin}:{line}: this is not {encoding} text. Name the file's encoding with "
                 "--encoding, such as cp1252 or utf-16."
             ) from None
-        if "\0" in text:
+        if "\0" in text and not allow_nul:
             line += text[: text.index("\0")].count("\n")
             raise LoadError(
                 f"{origin}:{line}: there is a NUL byte, so this is not {encoding} text. Save it "

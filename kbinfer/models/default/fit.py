@@ -16,7 +16,7 @@ from kbinfer.models.default.auditor import Audit
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.fit_auditor import fit_auditor
-from kbinfer.models.default.fit_embedding import EmbeddingTrainer
+from kbinfer.models.default.fit_embedding import EmbeddingTrainer, check_device
 from kbinfer.models.default.fit_heads import fit_heads
 from kbinfer.models.default.fit_rules import empty_book, fact_steps, fit_rules
 from kbinfer.models.default.fit_walks import fit_walks
@@ -90,6 +90,7 @@ def _holdout(graph: Graph, options: Options) -> tuple[np.ndarray, Holdout]:
 def fit(
     graph: Graph, paths: PathSource, options: Options, progress: Progress, parts: tuple[str, ...]
 ) -> DefaultModel:
+    check_device(options.device)
     targets, holdout = _holdout(graph, options)
     plan, rng = Plan.of(graph, holdout, options, parts), np.random.default_rng([options.seed, 0])
     candidates = rng.permutation(np.flatnonzero(holdout.eligible))

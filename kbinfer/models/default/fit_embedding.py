@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from kbinfer.errors import ModelError
 from kbinfer.graph import Graph, Questions, both_ways, owners
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.plan import Plan
@@ -54,6 +55,14 @@ class _Table:
         moment = self._moment.index_select(0, rows).addcmul_(gradient, gradient)
         self._moment.index_copy_(0, rows, moment)
         self.values.index_copy_(0, rows, x.addcmul_(gradient, moment.rsqrt_(), value=-self._rate))
+
+
+def check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0].rstrip(". ")
+        raise ModelError(f"The device {device} cannot be used: {cause}. Use --device cpu.") from error
 
 
 class EmbeddingTrainer:

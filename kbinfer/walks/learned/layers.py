@@ -75,20 +75,21 @@ def _code_gradient(gradient: np.ndarray, base: int, packed: int, change: Row) ->
 
 
 @inlined
-def _profile_share(graph: Adjacency, node: int, run: int) -> float:
-    size = bucket_of(graph.start[run + 1] - graph.start[run])
-    runs = graph.first[node + 1] - graph.first[node]
-    return (np.float32(0.8) + np.float32(0.2) * size) / np.sqrt(np.float32(runs + 1))
+def _run_weight(graph: Adjacency, run: int) -> float:
+    size = bucket_of(graph.start[np.uint32(run + 1)] - graph.start[np.uint32(run)])
+    return np.float32(0.8) + np.float32(0.2) * np.float32(size)
 
 
 @inlined
 def _profile(graph: Adjacency, net: Network, weights: Weights, node: int, which: int) -> Row:
     """Return a weighted sum of rows for the steps that leave `node`, from extra table `which`."""
     base, total = table_start(net, net.pushes + 2 + which) + STEP_ROWS, splat(0)
-    for run in range(graph.first[node], graph.first[node + 1]):
-        need(net, weights, base + graph.step[run])
-        total += load(weights.rows, base + graph.step[run]) * _profile_share(graph, node, run)
-    return total
+    low, high = graph.first[node], graph.first[node + 1]
+    for run in range(low, high):
+        row = np.uint32(base + graph.step[np.uint32(run)])
+        need(net, weights, row)
+        total += load(weights.rows, row) * _run_weight(graph, run)
+    return total * (1 / np.sqrt(high - low + 1))
 
 
 @inlined
@@ -96,9 +97,12 @@ def _profile_gradient(
     graph: Adjacency, net: Network, weights: Weights, node: int, which: int, change: Row
 ) -> None:
     base = table_start(net, net.pushes + 2 + which) + STEP_ROWS
-    for run in range(graph.first[node], graph.first[node + 1]):
-        share = _profile_share(graph, node, run)
-        accumulate(weights.gradient, base + graph.step[run], change * share)
+    low, high = graph.first[node], graph.first[node + 1]
+    change = change * (1 / np.sqrt(high - low + 1))
+    for run in range(low, high):
+        accumulate(
+            weights.gradient, base + graph.step[np.uint32(run)], change * _run_weight(graph, run)
+        )
 
 
 @inlined

@@ -1,0 +1,39 @@
+"""Precision on planted errors, in the union of a set's splits, and true-or-false accuracy."""
+
+import argparse
+
+from measure import kbinfer, row, workspace
+
+from kbinfer.options import ErrorKind
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--planted", nargs="*", default=["fb15k-237", "wn18rr"])
+parser.add_argument("--triples", nargs="*", default=["fb13", "codex-s"])
+options = parser.parse_args()
+row("Set", *ErrorKind)
+row(*["---"] * (1 + len(ErrorKind)))
+for name in options.planted:
+    with workspace() as path:
+        kbinfer(path, "load", name, f"{name}:valid", f"{name}:test")
+        found = kbinfer(
+            path, "evaluate", "--task", "anomaly", *(f"--errors={kind}" for kind in ErrorKind)
+        )
+    row(
+        name,
+        *(
+            f"{own['precision@1%']:.3f} / {own['precision@5%']:.3f}"
+            for own in found.json()["errors"].values()
+        ),
+    )
+print()
+row("Set", "True-or-false accuracy", "Link MRR")
+row(*["---"] * 3)
+for name in options.triples:
+    with workspace() as path:
+        kbinfer(path, "load", name)
+        kbinfer(path, "train")
+        row(
+            name,
+            kbinfer(path, "evaluate", "--task", "triple").json()["accuracy"],
+            kbinfer(path, "evaluate").json()["mrr"],
+        )

@@ -1,0 +1,46 @@
+# NEO4J_PASSWORD=... docker compose -f docker/compose.yaml up
+name: kbinfer
+
+x-kbinfer: &kbinfer
+  build:
+    context: ..
+    dockerfile: docker/Dockerfile
+  environment:
+    NEO4J_PASSWORD: ${NEO4J_PASSWORD:?Set NEO4J_PASSWORD to a password of 8 or more characters}
+  volumes:
+    - home:/home/kbinfer
+    - ${KBINFER_FILES:-.}:/files:ro
+
+services:
+  neo4j:
+    image: neo4j:5.26-community
+    environment:
+      NEO4J_AUTH: neo4j/${NEO4J_PASSWORD:?Set NEO4J_PASSWORD to a password of 8 or more characters}
+      NEO4J_dbms_usage__report_enabled: "false"
+    ports:
+      - 127.0.0.1:7474:7474
+      - 127.0.0.1:7687:7687
+    volumes:
+      - neo4j:/data
+    healthcheck:
+      test: wget --quiet --spider http://localhost:7474
+      interval: 5s
+      retries: 30
+
+  connect:
+    <<: *kbinfer
+    command: connect bolt://neo4j:7687 --allow-writes
+    depends_on:
+      neo4j:
+        condition: service_healthy
+
+  kbinfer:
+    <<: *kbinfer
+    command: run ${KBINFER_SOURCE:-fb15k-237}
+    depends_on:
+      connect:
+        condition: service_completed_successfully
+
+volumes:
+  home:
+  neo4j:

@@ -1,0 +1,154 @@
+"""Shared graphs, a fitted model, and real Neo4j servers."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from kbinfer import KnowledgeBase
+from kbinfer.demo import damaged
+from kbinfer.graph import Graph
+from kbinfer.models.base import Options
+from kbinfer.models.registry import fit_model
+from kbinfer.options import Effort, ModelName
+from kbinfer.progress import SILENT
+from kbinfer.vocabulary import Vocabulary
+from kbinfer.walks.between import CompiledPaths
+from kbinfer_loaders.datasets import MIRROR
+from kbinfer_loaders.people import generate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+TRIPLE = ["subject", "relation", "object"]
+
+
+def random_graph(seed, entities=12, relations=3, facts=45):
+    """Self-loops, parallel facts and isolated entities all occur."""
+    rng = np.random.default_rng(seed)
+    ids = Vocabulary.of(f"e{i:04}" for i in range(entities))
+    types = Vocabulary.of(f"r{i:04}" for i in range(relations))
+    return Graph.build(
+        ids, ids, types, rng.integers([entities, relations, entities], size=(facts, 3))
+    )
+
+
+def edges_of(graph):
+    """Return the set of (entity, step, target), without the graph's own index."""
+    facts = graph.facts.tolist()
+    return {(s, 2 * r, o) for s, r, o in facts} | {(o, 2 * r + 1, s) for s, r, o in facts}
+
+
+def graph_of(table):
+    return Graph.from_triples(*(table[part].to_list() for part in TRIPLE))
+
+
+def triples_of(table):
+    return set(table.select(TRIPLE).iter_rows())
+
+
+def stored_triples(base):
+    query = "MATCH (s)-[r:!INFERRED&!SUSPECT]->(o) RETURN s.id AS s, type(r) AS r, o.id AS o"
+    return sorted(tuple(row.values()) for row in base.cypher(query))
+
+
+def command(workspace, *arguments):
+    return [sys.executable, "-m", "kbinfer", "--workspace", str(workspace), *map(str, arguments)]
+
+
+def cli(workspace, *arguments, code=0, **options):
+    options.setdefault("input", "")
+    done = subprocess.run(command(workspace, *arguments), capture_output=True, text=True, **options)
+    assert done.returncode == code, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def cli_json(workspace, *arguments, **options):
+    return json.loads(cli(workspace, *arguments, "--json", **options).stdout)
+
+
+@pytest.fixture(scope="session")
+def mirror():
+    folder = Path(os.environ.get(MIRROR) or "no mirror")
+    if not folder.is_dir():
+        pytest.skip(f"{MIRROR} names no folder of public data sets")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def world():
+    return generate(900, seed=1)
+
+
+@pytest.fixture(scope="session")
+def given(world):
+    return damaged(world.edges, withheld=0.1, planted=0.005, seed=1)
+
+
+@pytest.fixture(scope="session")
+def people(given):
+    return graph_of(given)
+
+
+@pytest.fixture(scope="session")
+def model(people):
+    return fit_model(
+        ModelName.DEFAULT, people, CompiledPaths(people), Options(Effort.QUICK), SILENT
+    )
+
+
+@pytest.fixture(scope="session")
+def trained_template(tmp_path_factory, world, given):
+    """A stopped workspace that holds the people graph and its default model."""
+    path = tmp_path_factory.mktemp("template") / "workspace"
+    with KnowledgeBase(path) as base:
+        try:
+            base.load(given, names=world.names)
+            base.train(effort="quick")
+        finally:
+            base.stop()
+    return path
+
+
+@pytest.fixture(scope="module")
+def trained(trained_template, tmp_path_factory):
+    """A copy of that workspace for one module, as (path, knowledge base)."""
+    path = shutil.copytree(trained_template, tmp_path_factory.mktemp("trained") / "work space")
+    with KnowledgeBase(path) as base:
+        yield path, base
+        base.stop()
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """A workspace that does not exist yet, as (path, knowledge base)."""
+    with KnowledgeBase(tmp_path / "workspace") as base:
+        yield tmp_path / "workspace", base
+        base.stop()
+
+
+@pytest.fixture(scope="session")
+def _second_server(tmp_path_factory):
+    with KnowledgeBase(tmp_path_factory.mktemp("second") / "workspace") as base:
+        base.start()
+        yield base
+        base.stop()
+
+
+@pytest.fixture
+def own_server(_second_server, monkeypatch):
+    """An empty server that stands for one that a user runs, as (URI, its administrator)."""
+    admin, status = _second_server, _second_server.start()
+    admin.cypher("MATCH (n) DETACH DELETE n", write=True)
+    for row in admin.cypher("SHOW CONSTRAINTS YIELD name"):
+        admin.cypher(f"DROP CONSTRAINT `{row['name']}`", write=True)
+    monkeypatch.setenv("NEO4J_PASSWORD", Path(status["password_file"]).read_text())
+    return status["uri"], admin
