@@ -168,7 +168,7 @@ def test_verdicts_on_facts_that_are_not_stored(reasoner, people, world, relation
 def test_a_swapped_value_gets_its_correction(model, people, world):
     true = world.edges.filter(relation="nationality").join(
         pl.DataFrame(dict(zip(TRIPLE, people.decode(people.facts), strict=True))), TRIPLE
-    )[-20:]
+    ).sample(20, seed=0)
     countries = world.edges.filter(relation="nationality")["object"].unique().sort().to_list()
     wrong = true.with_columns(pl.col("object").replace(countries, countries[1:] + countries[:1]))
     facts = np.concatenate(

@@ -51,7 +51,7 @@ def connect(database: Database, address: Address, allow_writes: bool) -> dict[st
         raise InputError(
             f"{workspace.path} has a graph of its own. Connect in another --workspace."
         )
-    with contextlib.closing(database.reach(address, writable=False)) as connection:
+    with contextlib.closing(database.reach(address, writable=False, patience=3.5)) as connection:
         scope = _inspect(connection, database)
     workspace.create()
     with workspace.writing(database.progress):

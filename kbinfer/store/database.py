@@ -46,8 +46,8 @@ class Database:
     def journal(self) -> Path:
         return self.store_folder / JOURNAL
 
-    def reach(self, address: Address, writable: bool) -> Connection:
-        return Connection(address, self._password(address), writable)
+    def reach(self, address: Address, writable: bool, patience: float = 60) -> Connection:
+        return Connection(address, self._password(address), writable, patience)
 
     @cached_property
     def scope(self) -> Scope:

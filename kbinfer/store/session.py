@@ -44,9 +44,12 @@ def _plain(value: Any) -> Any:
 
 
 class Connection:
-    """A connection that is not `writable` sends read transactions only."""
+    """A connection that is not `writable` sends read transactions only.
 
-    def __init__(self, address: Address, password: str, writable: bool) -> None:
+    `patience` is how many seconds a server may take over its handshake.
+    """
+
+    def __init__(self, address: Address, password: str, writable: bool, patience: float = 60) -> None:
         self.address, self.writable = address, writable
         with self._explained():
             try:
@@ -54,14 +57,15 @@ class Connection:
                     address.uri,
                     auth=(address.user, password),
                     connection_timeout=_CONNECT_SECONDS,
+                    connection_acquisition_timeout=patience,
                     max_transaction_retry_time=_RETRY_SECONDS,
                     initial_retry_delay=0.1,
                     notifications_min_severity="OFF",
                     telemetry_disabled=True,
                 )
-            except (exceptions.ConfigurationError, ValueError) as error:
+            except (exceptions.ConfigurationError, ValueError) :
                 raise InputError(
-                    f"That is no Neo4j address ({error}). Write it as bolt://HOST:7687."
+                    "That is no Neo4j address. Write it as bolt://HOST:7687, with no user or password."
                 ) from None
 
     def close(self) -> None:

@@ -145,9 +145,6 @@ class Conflicts:
 
     def find(self, subject: int, relation: int, object_: int) -> list[Conflict]:
         ends = (subject, 2 * relation, object_), (object_, 2 * relation + 1, subject)
-        found = [self.wrong_kind(*end) for end in ends]
-        found += [
-            self.cycle(subject, relation, object_),
-            *(self.second_value(*end) for end in ends),
-        ]
+        found = [self.cycle(subject, relation, object_)]
+        found += [check(*end) for check in (self.wrong_kind, self.second_value) for end in ends]
         return [conflict for conflict in found if conflict]

@@ -81,6 +81,18 @@ def _visible_run(
 
 
 @inlined
+def _hidden_places(graph: Adjacency, hidden: Hidden) -> tuple[int, int]:
+    """Return the two positions of the hidden edge, in order, or -1s."""
+    if hidden.entity < 0:
+        return -1, -1
+    low, high = edge_span(graph, hidden.entity, hidden.step)
+    forward = lower_bound(graph.target, low, high, hidden.target)
+    low, high = edge_span(graph, hidden.target, hidden.step ^ 1)
+    backward = lower_bound(graph.target, low, high, hidden.entity)
+    return min(forward, backward), max(forward, backward)
+
+
+@inlined
 def _pick(graph: Adjacency, low: int, size: int, skip: int, i: int, taken: int) -> int:
     """Return the i-th of `taken` evenly spaced visible targets of a run."""
     edge = low + (i if taken == size else (2 * i + 1) * size // (2 * taken))
@@ -235,19 +247,21 @@ def _overlap(
     for near in own:
         trees.latest[near] = 0
     trees.latest[other] = -1
-    peers = min(size, _PEERS)
+    peers, gaps = min(size, _PEERS), _hidden_places(graph, hidden)
     for i in range(peers):
         peer = _pick(graph, low, size, skip, i, peers)
-        first, last = graph.start[graph.first[peer]], graph.start[graph.first[peer + 1]]
-        if peer in (node, hidden.entity, hidden.target):
+        first = graph.start[graph.first[peer]]
+        if peer == node:
             continue
-        stride, shared = 1 + (last - first) // _PEER_EDGES, 0.0
-        for edge in range(first, last, stride):
-            near = graph.target[np.uint32(edge)]
+        degree = _visible_degree(graph, hidden, peer)
+        stride, shared = 1 + degree // _PEER_EDGES, 0.0
+        for place in range(first, first + degree, stride):
+            edge = place + (first <= gaps[0] <= place)
+            near = graph.target[np.uint32(edge + (first <= gaps[1] <= edge))]
             if trees.latest[np.uint32(near)] >= 0:
                 shared += stride * _visible_degree(graph, hidden, near) ** -0.25
                 trees.latest[near] = 1
-        overlap = shared / np.sqrt((last - first) * max(1.0, numbers[DEGREE]))
+        overlap = shared / np.sqrt(degree * max(1.0, numbers[DEGREE]))
         numbers[TOP_OVERLAP] = max(numbers[TOP_OVERLAP], overlap)
         numbers[MEAN_OVERLAP] += overlap / peers
     for near in own:

@@ -171,12 +171,14 @@ def trace(
     length = length_of(path)
     last = path[length - 1]
     nodes[0], nodes[length] = source, sink
+    if source == sink:
+        return 0.0
     if length == 1:
         low, high = edge_span(graph, source, last)
         joined = holds(graph.target, low, high, sink) and barred(hidden, source, last) != sink
         return 1 / visible_fan(graph, hidden, source, last, low, high) if joined else 0.0
     near_low, near_high = edge_span(graph, sink, last ^ 1)
-    if near_low == near_high or source == sink:
+    if near_low == near_high:
         return 0.0
     start_at(trails, 0, source, 1.0)
     begin, end = follow(graph, trails, 1, path[: length - 2], hidden, budget, source)

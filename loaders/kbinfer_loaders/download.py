@@ -66,9 +66,9 @@ def download(url: str, sha256: str, target: Path, remedy: str) -> None:
     for attempt in range(1, _TRIES + 1):
         try:
             install(lambda: _opener().open(url, timeout=_TIMEOUT), url, sha256, target)
-        except (OSError, ValueError, http.client.HTTPException) as error:
+        except (OSError, ValueError, http.client.HTTPException, LoadError) as error:
             if attempt == _TRIES:
-                raise LoadError(f"Could not download {url}: {error}. {remedy}") from error
+                raise LoadError(f"Could not download {url}: {str(error).rstrip('.')}. {remedy}") from error
             time.sleep(attempt / 2)
         else:
             return

@@ -67,12 +67,17 @@ def by_list(
     return out
 
 
+def starts_of(kept: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Return where the lists start once only the `kept` rows are left."""
+    return offsets(kept)[start]
+
+
 def log_shares(scores: np.ndarray, start: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """Return the log-softmax of each list. Only `counted` rows add to its denominator."""
-    sizes, masked = np.diff(start), np.where(counted, scores, -1e4)
-    top = np.repeat(by_list(np.maximum, masked, start), sizes)
-    total = np.repeat(by_list(np.add, np.exp(masked - top), start), sizes)
-    return np.where(top > -1e4, scores - top - np.log(total), 0)
+    own, within = scores[counted], starts_of(counted, start)
+    top = by_list(np.maximum, own, within)
+    total = by_list(np.add, np.exp(own - np.repeat(top, np.diff(within))), within, empty=1)
+    return scores - np.repeat(top + np.log(total), np.diff(start))
 
 
 def forget_embedding(evidence: np.ndarray, rows: np.ndarray) -> None:

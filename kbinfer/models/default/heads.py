@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kbinfer.graph import owners
-from kbinfer.models.default.evidence import SHARES, Lists, by_list, log_shares
+from kbinfer.models.default.evidence import SHARES, Lists, by_list, log_shares, starts_of
 from kbinfer.models.mlp import Mlp
 
 _SUREST_ODDS = 7.0  # log-odds; no amount of evidence makes an absent fact certain
@@ -35,9 +35,10 @@ def combine(combiner: Mlp, lists: Lists, step: np.ndarray) -> np.ndarray:
 
 def digest(lists: Lists, scores: np.ndarray) -> np.ndarray:
     """Describe each list: its mean evidence under the scores, its best score and its entropy."""
-    share = np.where(lists.natural, np.exp(scores.clip(-60, 0)), 0)[:, None]
-    mean = by_list(np.add, share * np.column_stack([lists.evidence, scores]), lists.start)
-    return np.hstack([mean, by_list(np.maximum, share, lists.start)])
+    own, start = lists.natural, starts_of(lists.natural, lists.start)
+    share = np.exp(scores[own].clip(-60))[:, None]
+    mean = by_list(np.add, share * np.column_stack([lists.evidence[own], scores[own]]), start)
+    return np.hstack([mean, by_list(np.maximum, share, start)])
 
 
 def rising(outputs: Any, scores: Any) -> Any:

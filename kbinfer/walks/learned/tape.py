@@ -12,9 +12,9 @@ from kbinfer.walks.rows import table
 from kbinfer.walks.slots import Slots, codes_of
 
 MOST_PULLERS = 160  # candidates in one pull
-_PULLED_EDGES = 16_384  # most edges that one candidate reads
-_PULLED_RUN = 1024  # most edges that it reads of one step
-_RUNS_IN_BUDGET = 40  # one run gets at most this part of a push's budget
+_PULLED_EDGES = 65_536  # most edges that one candidate reads
+_PULLED_RUN = 4096  # most edges that it reads of one step
+_RUNS_IN_BUDGET = 24  # one run gets at most this part of a push's budget
 _LINGERING = 0.2  # mass that stays on a node when its walkers move on
 _ASKED_BOOST = 4.0  # known answers are the best leads to new ones
 
