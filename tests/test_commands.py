@@ -34,11 +34,13 @@ def withheld(world, given):
 
 
 def test_predict_in_each_direction_by_id_or_name(trained, base, given, world):
-    subject, relation, object_ = given.join(world.edges, TRIPLE).filter(relation="married_to").sort(TRIPLE).row(0)
+    subject, relation, object_ = (
+        given.join(world.edges, TRIPLE).filter(relation="married_to").sort(TRIPLE).row(0)
+    )
     name = dict(world.names.rows())[subject]
     objects = cli_json(trained[0], "predict", "-s", name.upper(), "-r", "Married to", "--top", 3)
     assert [
-        ANSWER <= set(row) and row["subject"] == subject and row["object"] != object_
+        set(row) >= ANSWER and row["subject"] == subject and row["object"] != object_
         for row in objects
     ] == [True] * 3
     assert objects == base.predict(subject, relation, top=3).to_dicts()
@@ -110,8 +112,7 @@ def test_evaluate_each_task(trained, base, withheld, given, tmp_path):
     labelled = pl.concat([withheld.with_columns(label=True), false.with_columns(label=False)])
     assert base.evaluate("triple", test=labelled[::2], valid=labelled[1::2])["accuracy"] > 0.85
     assert (
-        base.evaluate("anomaly", errors=["hard"], effort="quick")["errors"]["hard"]["caught"]
-        > 0.6
+        base.evaluate("anomaly", errors=["hard"], effort="quick")["errors"]["hard"]["caught"] > 0.6
     )
 
 

@@ -70,7 +70,9 @@ def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, 
     assert {
         id_.split(":")[0] for id_ in base.predict("Person:5", "BORN_IN", top=200)["object"]
     } == {"Ci`ty"}
-    born = admin.cypher("MATCH (p)-[:BORN_IN]->()-[:LOCATED_IN]->(c) RETURN p.no AS p, c.no AS c")[0]
+    born = admin.cypher("MATCH (p)-[:BORN_IN]->()-[:LOCATED_IN]->(c) RETURN p.no AS p, c.no AS c")[
+        0
+    ]
     assert base.paths(f"Person:{born['p']}", f"Country:{born['c']}")["flow_graph"]
     assert len(base.anomalies()) == 20
     preview = base.infer(dry_run=True)

@@ -166,9 +166,11 @@ def test_verdicts_on_facts_that_are_not_stored(reasoner, people, world, relation
 
 
 def test_a_swapped_value_gets_its_correction(model, people, world):
-    true = world.edges.filter(relation="nationality").join(
-        pl.DataFrame(dict(zip(TRIPLE, people.decode(people.facts), strict=True))), TRIPLE
-    ).sample(20, seed=0)
+    true = (
+        world.edges.filter(relation="nationality")
+        .join(pl.DataFrame(dict(zip(TRIPLE, people.decode(people.facts), strict=True))), TRIPLE)
+        .sample(20, seed=0)
+    )
     countries = world.edges.filter(relation="nationality")["object"].unique().sort().to_list()
     wrong = true.with_columns(pl.col("object").replace(countries, countries[1:] + countries[:1]))
     facts = np.concatenate(
@@ -260,7 +262,7 @@ def test_a_fold_never_learns_from_its_own_facts():
         weights,
         moments,
         bags,
-        np.ones(FOLDS, np.int32),
+        np.zeros(FOLDS, np.int32),
         np.full(FOLDS, 3, np.int32),
         np.arange(FOLDS),
         0.3,

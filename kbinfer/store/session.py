@@ -49,7 +49,9 @@ class Connection:
     `patience` is how many seconds a server may take over its handshake.
     """
 
-    def __init__(self, address: Address, password: str, writable: bool, patience: float = 60) -> None:
+    def __init__(
+        self, address: Address, password: str, writable: bool, patience: float = 60
+    ) -> None:
         self.address, self.writable = address, writable
         with self._explained():
             try:
@@ -63,7 +65,7 @@ class Connection:
                     notifications_min_severity="OFF",
                     telemetry_disabled=True,
                 )
-            except (exceptions.ConfigurationError, ValueError) :
+            except (exceptions.ConfigurationError, ValueError):
                 raise InputError(
                     "That is no Neo4j address. Write it as bolt://HOST:7687, with no user or password."
                 ) from None

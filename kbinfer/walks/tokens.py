@@ -10,7 +10,7 @@ from kbinfer.walks.audit import BAGS
 from kbinfer.walks.compiled import inlined, kernel
 from kbinfer.walks.rows import WIDTH, accumulate, dot, load, splat, store
 
-HEADS = 4  # true against each of three kinds of error, and against all of them
+HEADS = 4  # each tells stored facts from one family of made-up errors
 FOLDS = WIDTH // HEADS
 
 
@@ -40,24 +40,21 @@ def learn_tokens(
     weights: np.ndarray,
     moments: np.ndarray,
     bags: np.ndarray,
-    kind: np.ndarray,
+    head: np.ndarray,
     fold: np.ndarray,
     order: np.ndarray,
     rate: float,
 ) -> None:
-    """Take Adagrad steps. kind is 0 for a stored fact, and 1 to 3 for a made-up error."""
+    """Take Adagrad steps. head is -1 for a stored fact, which every head learns from."""
     lanes = np.empty(WIDTH, np.float32)
     for i in order:
         for bag in bags[i]:
             length = _length(bag)
             _total(weights, bag, length, lanes)
             for lane in range(WIDTH):
-                head, error = (
-                    lane % HEADS,
-                    1 / (1 + np.exp(-min(20, max(-20, lanes[lane])))) - (kind[i] > 0),
-                )
-                weight = 1.0 if kind[i] in (0, head + 1) else (head == HEADS - 1) / 3
-                lanes[lane] = error * weight * (lane // HEADS != fold[i])
+                chance = 1 / (1 + np.exp(-min(20, max(-20, lanes[lane]))))
+                counts = head[i] in (-1, lane % HEADS) and lane // HEADS != fold[i]
+                lanes[lane] = (chance - (head[i] >= 0)) * counts
             change = load(lanes, 0)
             square = dot(change, change) / WIDTH
             for token in bag[:length]:

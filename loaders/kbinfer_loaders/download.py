@@ -68,7 +68,9 @@ def download(url: str, sha256: str, target: Path, remedy: str) -> None:
             install(lambda: _opener().open(url, timeout=_TIMEOUT), url, sha256, target)
         except (OSError, ValueError, http.client.HTTPException, LoadError) as error:
             if attempt == _TRIES:
-                raise LoadError(f"Could not download {url}: {str(error).rstrip('.')}. {remedy}") from error
+                raise LoadError(
+                    f"Could not download {url}: {str(error).rstrip('.')}. {remedy}"
+                ) from error
             time.sleep(attempt / 2)
         else:
             return

@@ -41,7 +41,9 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def blocks(stream: IO[bytes], origin: str, encoding: str, allow_nul: bool = False) -> Iterator[tuple[int, str]]:
+def blocks(
+    stream: IO[bytes], origin: str, encoding: str, allow_nul: bool = False
+) -> Iterator[tuple[int, str]]:
     """Yield (number of the first line, lines joined by "\\n"), whatever the line endings were."""
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)

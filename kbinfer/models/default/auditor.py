@@ -11,13 +11,16 @@ from kbinfer.walks.lookup import int32, stored
 from kbinfer.walks.slots import Slots
 from kbinfer.walks.tokens import FOLDS, score_tokens
 
-KINDS = 3  # of made-up error: random, typical of the slot, and typical in place of a true fact
 _EXACT_COUNTS = 8
 
 
 class Auditor(NamedTuple):
+    """shares: of each kind of error. tempering: the slope and shift of the final log odds ratio."""
+
     tokens: np.ndarray
     network: Mlp
+    shares: np.ndarray
+    tempering: np.ndarray
     longest: int
 
 
@@ -31,7 +34,7 @@ class Audit(NamedTuple):
     as_learned: np.ndarray
 
     def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-        tokens, network, longest = self.auditor
+        tokens, network, shares, (slope, shift), longest = self.auditor
         edges, hide = oriented(facts, self.fact_steps), oriented(hidden, self.fact_steps)
         hide[~stored(self.graph.adjacency, hidden)] = -1
         numbers, bags = measure(self.graph, self.slots, edges, hide, longest)
@@ -40,12 +43,17 @@ class Audit(NamedTuple):
         outputs = network(
             inputs(numbers, score_tokens(tokens, bags, fold_of(learned))), facts[:, 1]
         )
-        return np.exp(outputs.astype(np.float64).clip(-30, 30)).mean(1)
+        return np.exp(slope * mixed(outputs, shares) + shift)
+
+
+def mixed(odds: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the log-odds of any error, from those of each kind."""
+    return np.log((np.exp(odds.astype(np.float64).clip(-100, 100)) * shares).sum(1))
 
 
 def fold_of(facts: np.ndarray) -> np.ndarray:
-    mixed = facts.astype(np.int64) @ np.array([2654435761, 40503, 2246822519])
-    return int32((mixed >> 13) % FOLDS)
+    hashed = facts.astype(np.int64) @ np.array([2654435761, 40503, 2246822519])
+    return int32((hashed >> 13) % FOLDS)
 
 
 def measure(

@@ -29,13 +29,10 @@ _CODES = slice(_RULES.stop, _RULES.stop + 2 * CODES)
 _WALKED = slice(_CODES.stop, _CODES.stop + OUTPUTS)
 COLUMNS = _WALKED.stop
 
-import os
 
-_POOL = int(
-    os.environ.get("POOL", 3072)
-)  # entities that the embedding chooses from, beside the walks
+_POOL = 3072  # entities that the embedding chooses from, beside the walks
 _LONE_POOL = 100_000  # and on its own
-_LEADS = int(os.environ.get("LEADS", 128))
+_LEADS = 128
 _WIDEST = 1024
 _PRECISE = 0.3  # a rule that is this precise makes its questions worth asking
 _PROMISING = 0.03

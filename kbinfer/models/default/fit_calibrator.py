@@ -6,7 +6,6 @@ calibrator fits c * P(true) to the hidden facts, and c is read off the surest ca
 and Noto, 2008). On the whole graph, where nothing is hidden, the odds are 1 - c times as high.
 """
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,8 @@ _HIGHEST_CEILING = 0.98
 _COMPLETE = 0.85  # a relation whose surest candidates are this often hidden ones lacks no facts
 _CONFIDENCE = 2.0  # standard errors
 _BATCH = 256
-_EPOCHS = int(os.environ.get("KE", 5))
-_DECAY = float(os.environ.get("KD", 1))
+_EPOCHS = 5
+_DECAY = 1
 
 
 class Sample(NamedTuple):

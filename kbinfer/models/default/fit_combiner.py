@@ -1,6 +1,5 @@
 """Fits the combiner: a listwise network that corrects a blend of the parts' scores."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,11 +10,12 @@ from kbinfer.models.default.evidence import SHARES, Lists, by_list, forget_embed
 from kbinfer.models.default.heads import blended
 from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
+from kbinfer.walks.learned.training import ANSWERS_POWER
 
 _RIGHT, _WRONG = 3, 21  # candidates drawn from one list for one step
-_EPOCHS = int(os.environ.get("CE", 5))
-_DECAY = float(os.environ.get("CD", 1))
-_RATE = float(os.environ.get("CR", 6e-3))
+_EPOCHS = 5
+_DECAY = 1
+_RATE = 6e-3
 _UNEMBEDDED = 0.05  # lists shown without their embeddings, as new entities will be
 
 
@@ -64,7 +64,7 @@ def fit_combiner(start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, 
         return start
     guess = lists.evidence[:, :SHARES] @ (0.3 * start.last_bias[1:])
     appeal = np.exp(0.6 * guess, dtype=np.float64) * ~right
-    weight = (np.sqrt(answers) / np.clip(answers, 1, _RIGHT)).astype(np.float32)
+    weight = (answers**ANSWERS_POWER / np.clip(answers, 1, _RIGHT)).astype(np.float32)
     size = 64 if len(chosen) > 4000 else 16
     per_epoch = len(chosen) // size + 1
 

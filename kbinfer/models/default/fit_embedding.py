@@ -4,8 +4,6 @@ A *row* is a question with a few of its answers. All rows of a batch share their
 that scoring is one matrix product.
 """
 
-import os
-
 import numpy as np
 import torch
 from torch.nn import functional
@@ -17,9 +15,9 @@ from kbinfer.models.default.plan import Plan
 from kbinfer.progress import Advance
 
 _ANSWERS_IN_ROW = 8
-_BATCH = int(os.environ.get("EB", 768))
-_NEGATIVES = int(os.environ.get("EN", 768))
-_N3 = float(os.environ.get("N3", 0.06))
+_BATCH = 768
+_NEGATIVES = 768
+_N3 = 0.06
 
 
 def _fast_type(device: torch.device) -> torch.dtype:
@@ -62,7 +60,9 @@ def check_device(device: str) -> None:
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).partition("\n")[0].rstrip(". ")
-        raise ModelError(f"The device {device} cannot be used: {cause}. Use --device cpu.") from error
+        raise ModelError(
+            f"The device {device} cannot be used: {cause}. Use --device cpu."
+        ) from error
 
 
 class EmbeddingTrainer:

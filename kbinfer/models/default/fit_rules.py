@@ -11,7 +11,7 @@ from kbinfer.walks.rules import BANDS, RuleBook, Tally, measure
 from kbinfer.walks.trails import LONGEST
 
 _DISCOVERY = Bounds(hub=500, fanout=2)
-_PAIRS = (4, 60)  # for one relation: fewest, most
+_PAIRS = (2, 60)  # for one relation: fewest, most
 _TRIED = 60
 _KEPT = 16
 _SOURCES = 4  # walks that measure a type start from this many entities for each of its pairs

@@ -1,6 +1,5 @@
 """Trains the learned walks: each round hides some facts, and learns to find them from the rest."""
 
-import os
 import threading
 from collections.abc import Iterator
 
@@ -16,14 +15,14 @@ from kbinfer.walks.learned.tape import Tape
 from kbinfer.walks.learned.training import GUESTS, Decoys, Lesson, Moments, learn
 from kbinfer.walks.slots import Slots, vacancy
 
-_RATE = float(os.environ.get("RATE", 0.15))
-_OWN_RATE = float(os.environ.get("OWN", 0.5))
-_BATCH = int(os.environ.get("BATCH", 4))
-_GRADIENT_FLOOR = float(os.environ.get("FLOOR", 0.03))
+_RATE = 0.15
+_OWN_RATE = 0.5
+_BATCH = 4
+_GRADIENT_FLOOR = 0.03
 _CHUNK = 128
 _MOST_DECOYS = 2_000_000
-_EVEN_SHARE = float(os.environ.get("EV", 0.15))
-_POW = float(os.environ.get("POW", 0.7))
+_EVEN_SHARE = 0.15  # of the decoys are drawn evenly from all entities
+_FLATTENING = 0.7
 
 Job = tuple[Graph, Slots, Questions, float]
 
@@ -43,7 +42,7 @@ def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
     decoys, slots = Decoys(np.zeros(shape, np.int32), np.ones(shape, np.float32)), Slots.of(graph)
     for relation in np.unique(graph.facts[holdout.eligible, 1]).tolist():
         for step in (2 * relation, 2 * relation + 1):
-            chance = vacancy(graph.adjacency, slots, step ^ 1).astype(np.float64) ** _POW
+            chance = vacancy(graph.adjacency, slots, step ^ 1).astype(np.float64) ** _FLATTENING
             chance = (1 - _EVEN_SHARE) * chance / chance.sum() + _EVEN_SHARE / graph.size
             decoys.entity[step] = rng.permutation(
                 np.repeat(np.arange(graph.size), rng.multinomial(shape[1], chance))

@@ -11,6 +11,7 @@ from kbinfer.options import Effort
 
 WALKS, RULES, EMBEDDING, AUDIT = "walks", "rules", "embedding", "audit"
 _SPARSE_BRANCHING = 15
+_REACH = 16_000  # walks go on until they could have met about this many entities
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class _Spending:
     """What an effort may spend. Each figure is a cap, so a fit's cost is bounded."""
 
     budget: int  # edges a push
+    further: int  # pushes beyond those that the graph's density asks for
     visits: int  # questions that the walks learn from
     passes: float  # times that a fact is hidden from them
     dimensions: int
@@ -28,19 +30,20 @@ class _Spending:
     audited_facts: int
 
 
+# fmt: off
 _SPENDING = {
-    Effort.QUICK: _Spending(8000, 170_000, 1.5, 128, 400_000, 700, 10_000, 8_000, 10_000),
-    Effort.STANDARD: _Spending(16_000, 450_000, 4, 256, 1_000_000, 2000, 30_000, 30_000, 40_000),
-    Effort.THOROUGH: _Spending(
-        32_000, 2_000_000, 8, 512, 6_000_000, 8000, 80_000, 120_000, 300_000
-    ),
+    Effort.QUICK:    _Spending(12_000, 0, 100_000, 1.5, 128,   400_000,  500,  8_000,  6_000,   8_000),
+    Effort.STANDARD: _Spending(24_000, 0, 380_000,   4, 256, 1_000_000, 1500, 30_000, 25_000,  50_000),
+    Effort.THOROUGH: _Spending(16_000, 1, 600_000,   8, 512, 3_000_000, 5000, 60_000, 50_000, 300_000),
 }
+# fmt: on
 
 
 @dataclass(frozen=True)
 class Plan:
     parts: tuple[str, ...]
     seed: int
+    sparse: bool
     # learned walks
     pushes: int
     budget: int
@@ -65,14 +68,15 @@ class Plan:
         degree = graph.degree[graph.degree > 0]
         branching = float(np.exp(np.average(np.log(degree), weights=degree)))
         sparse = branching < _SPARSE_BRANCHING
-        reach = np.log(_SPENDING[Effort.STANDARD].budget) / np.log(max(branching, 2))
+        reach = np.log(_REACH) / np.log(max(branching, 2))
         return cls(
             parts=parts,
             seed=options.seed,
-            pushes=int(np.clip(round(reach), 2, 6)),
-            budget=spend.budget,
+            sparse=sparse,
+            pushes=min(max(round(reach), 2) + spend.further, 6),
+            budget=spend.budget // 2 if sparse else spend.budget,
             answer_budget=2 * spend.budget,
-            hidden_share=0.05 if sparse else 0.1,
+            hidden_share=0.04 if sparse else 0.1,
             visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
             negatives=32 if sparse else 96,
             dimensions=spend.dimensions,

@@ -25,7 +25,7 @@ MOST_ANSWERS = 12  # answers of one question that count in one visit
 _FAR_DRAWS = 64
 GUESTS = MOST_ANSWERS + _FAR_DRAWS
 _FIRST_GUESS_WEIGHT = 0.15
-_ANSWERS_POWER = 0.8  # a question weighs a little less than its number of answers
+ANSWERS_POWER = 0.8  # a question weighs a little less than its number of answers
 _MEMORY = 0.999  # of the squared gradients
 _DAMPING = 0.1
 
@@ -226,7 +226,7 @@ def learn(
             last = layer > net.pushes
             for i in range(count):
                 scores[i] = score(net, weights, tape, layer, i if last else tape.pullers[i])
-            weight = len(answers) ** _ANSWERS_POWER / right * (1 if last else _FIRST_GUESS_WEIGHT)
+            weight = len(answers) ** ANSWERS_POWER / right * (1 if last else _FIRST_GUESS_WEIGHT)
             loss += last * _softmax_gradient(scores[:count], chances, right, weight)
             for i in range(count):
                 score_backward(net, weights, tape, layer, i if last else tape.pullers[i], scores[i])
