@@ -1,6 +1,7 @@
 """Compares the probabilities of inferred facts with how often those facts are true."""
 
 import argparse
+from itertools import pairwise
 
 import polars as pl
 from measure import row, workspace
@@ -22,7 +23,7 @@ def report(label: str, source: object, truth: pl.DataFrame) -> None:
         truth.select(*TRIPLE, true=True).unique(), TRIPLE, how="left"
     ).fill_null(False)
     cells, gap = [], 0.0
-    for low, high in zip(BANDS, BANDS[1:], strict=False):
+    for low, high in pairwise(BANDS):
         band = inferred.filter(pl.col("probability").is_between(low, high, "left"))
         claimed, true = band["probability"].mean() or 0, band["true"].mean() or 0
         cells.append(f"{len(band):,}: {claimed:.2f} / {true:.2f}")

@@ -40,7 +40,8 @@ def demo(
     workspace = Workspace(path)
     if workspace.exists() and not workspace.settings().get("demo"):
         raise InputError(
-            f"{workspace.path} holds a graph of yours, which the demo would replace. Use another --workspace."
+            f"{workspace.path} holds a graph of yours, which the demo would replace. "
+            "Use another --workspace."
         )
     workspace.create()
     workspace.update(demo=True)

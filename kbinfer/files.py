@@ -54,7 +54,7 @@ def save_arrays(path: Path, content: dict[str, Any]) -> None:
 
     header = json.dumps(describe(content)).encode() + b"\n"
     with replacing(path) as file:
-        for part in (header, *(array.reshape(-1).data for array in arrays)):
+        for part in (memoryview(header), *(array.reshape(-1).data for array in arrays)):
             file.write(part)
             file.write(bytes(-file.tell() % _ALIGN))
 

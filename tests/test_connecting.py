@@ -45,10 +45,16 @@ def company_graph(own_server):
         admin.cypher(
             f"CREATE CONSTRAINT FOR (n:{quoted(label)}) REQUIRE n.no IS UNIQUE", write=True
         )
-        create = f"UNWIND $rows AS row CREATE (:{quoted(label)} {{no: row[0], title: row[1], uid: row[2]}})"
+        create = (
+            f"UNWIND $rows AS row CREATE (:{quoted(label)} "
+            f"{{no: row[0], title: row[1], uid: row[2]}})"
+        )
         admin.cypher(create, {"rows": [[keys[id_], name, id_] for id_, name in own]}, write=True)
     for (relation,), group in world.edges.sample(fraction=0.9, seed=0).group_by("relation"):
-        link = f"MATCH (s), (o) WHERE [s.uid, o.uid] IN $pairs CREATE (s)-[:{relation.upper()} {{since: 1}}]->(o)"
+        link = (
+            "MATCH (s), (o) WHERE [s.uid, o.uid] IN $pairs "
+            f"CREATE (s)-[:{relation.upper()} {{since: 1}}]->(o)"
+        )
         admin.cypher(
             link,
             {"pairs": [list(pair) for pair in group.select("subject", "object").rows()]},
@@ -90,7 +96,10 @@ def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, 
         base.load([("a", "r", "b")], replace=True)
     assert base.infer().count == preview.count > 50
     base.anomalies(write=True)
-    query = "MATCH (s)-[i:INFERRED]->(o) RETURN labels(s)[0] + ':' + s.no AS s, i.relation AS r, labels(o)[0] + ':' + o.no AS o"
+    query = (
+        "MATCH (s)-[i:INFERRED]->(o) RETURN labels(s)[0] + ':' + s.no AS s, i.relation AS r, "
+        "labels(o)[0] + ':' + o.no AS o"
+    )
     assert {tuple(row.values()) for row in admin.cypher(query)} == set(
         preview.facts.select(TRIPLE).rows()
     )

@@ -90,7 +90,10 @@ def test_names_properties_replace_and_undo(fresh, tmp_path):
     assert base.load(tmp_path / "dump.nt", dry_run=True)["domains"] == {"people": 4, "film": 1}
     assert not base.server_status()["running"]
     base.load(tmp_path / "dump.nt")
-    born = "MATCH (e {id: '/m/a'}) RETURN e.name AS name, e.`/people/person/date_of_birth` = $day AS right"
+    born = (
+        "MATCH (e {id: '/m/a'}) RETURN e.name AS name, e.`/people/person/date_of_birth` = $day "
+        "AS right"
+    )
     assert base.cypher(born, {"day": date(1879, 3, 14)}) == [
         {"name": 'Albert "A" É', "right": True}
     ]

@@ -35,7 +35,10 @@ def test_the_filters_work_and_names_stay_text(model, people, tmp_path):
     save(table, page := tmp_path / "page.html", "Findings")
     assert "http" not in page.read_text().replace("http-equiv", "")
     page.write_text(page.read_text().replace("</body>", USE_THE_FILTERS + "</body>"))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --dump-dom"
+    )
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     arguments = [
         browser,

@@ -97,8 +97,10 @@ def test_a_compound_value_is_capped(tmp_path):
 
 
 def test_turtle_and_quads_give_the_same_graph(tmp_path):
-    turtle = '\ufeff@prefix : <http://x.org/> .\n:a :r :b, :c ; :via [ :to :d ] ;\n <http://www.w3.org/2000/01/rdf-schema#label> """A\nB"""@en-GB .'
-    quads = '<x:a> <x:r> <x:b> <x:g> .\r\n<x:a> <x:r> <x:c> .\n<x:a> <x:via> _:n .\n_:n <x:to> <x:d> _:g .\n<x:a> <name> "A\\nB"@en <x:g> .'
+    turtle = "\ufeff@prefix : <http://x.org/> .\n:a :r :b, :c ; :via [ :to :d ] ;\n"
+    turtle += '<http://www.w3.org/2000/01/rdf-schema#label> """A\nB"""@en-GB .'
+    quads = "<x:a> <x:r> <x:b> <x:g> .\r\n<x:a> <x:r> <x:c> .\n<x:a> <x:via> _:n .\n"
+    quads += '_:n <x:to> <x:d> _:g .\n<x:a> <name> "A\\nB"@en <x:g> .'
     for content in (turtle, quads.replace("x:", "http://x.org/")):
         spooled = read(tmp_path, content)
         shown = {

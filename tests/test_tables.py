@@ -230,9 +230,19 @@ def test_freebase_easy_and_grouped_objects(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("fb15k-237", 272_115), ("FB15k-237:test", 20_466), ("wn18rr:valid", 3034), ("fb13", 316_232), ("nell-995", 149_678),
-     ("nell-995:test", 3992), ("family", 23_483), ("umls", 5216), ("codex-s", 32_888), ("fb237-v1-ind:test", 205)],
-)  # fmt: skip
+    [
+        ("fb15k-237", 272_115),
+        ("FB15k-237:test", 20_466),
+        ("wn18rr:valid", 3034),
+        ("fb13", 316_232),
+        ("nell-995", 149_678),
+        ("nell-995:test", 3992),
+        ("family", 23_483),
+        ("umls", 5216),
+        ("codex-s", 32_888),
+        ("fb237-v1-ind:test", 205),
+    ],
+)
 def test_named_sets_have_their_published_sizes(mirror, name, count):
     assert len(read_table(name)) == count
 

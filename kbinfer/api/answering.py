@@ -166,7 +166,8 @@ def paths(context: Context, first: str, second: str, hub: int, fanout: int) -> d
             f"{end}_name": graph.names[graph.ids.find(edge[end])] for end in ("source", "target")
         }
         edge["text"] = (
-            f"{edge['source_name']} {arrow(label_of[edge['relation']], edge['backward'])} {edge['target_name']}"
+            f"{edge['source_name']} {arrow(label_of[edge['relation']], edge['backward'])} "
+            f"{edge['target_name']}"
         )
     described = [
         {

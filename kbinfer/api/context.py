@@ -127,12 +127,13 @@ class Context:
         chosen = [Directory(graph).relation(text) for text in texts]
         for relation in set(chosen).difference(allowed):
             raise InputError(
-                f"{names[relation]} is not among the targets in {self.database.workspace.scope}. Add it there."
+                f"{names[relation]} is not among the targets in {self.database.workspace.scope}. "
+                "Add it there."
             )
         return np.unique(np.array(chosen or allowed, np.int64))
 
     def learned(self, view: View, reasoner: "Reasoner", texts: Sequence[str]) -> np.ndarray:
-        """Return the named relations, or else all targets that it has learned, as the model numbers them."""
+        """Return the named relations, or else all learned targets, as the model numbers them."""
         wanted = self.relations(view.graph, texts)
         numbers = view.graph.relations.positions_in(reasoner.graph.relations)[wanted]
         known = np.isin(numbers, reasoner.model.targets)
@@ -153,5 +154,5 @@ def staleness(model: "Model", graph: Graph) -> str | None:
         abs(now - then) > _RETRAIN * then
         or (graph.ids.positions_in(model.ids) < 0).mean() > _RETRAIN
     ):
-        return f"The graph has changed since training ({then:,} facts then, {now:,} now). `kbinfer train` would help."
+        return f"The graph has changed since training on {then:,} facts. Train again to use that."
     return None

@@ -52,7 +52,8 @@ def _examples(context: Context, graph: Graph, valid: Source | None) -> np.ndarra
     facts = facts[(facts >= 0).all(1) & ~graph.has(facts)]
     if len(facts) == 0 and valid is not None:
         raise InputError(
-            f"{origin_of(source)}: no row is a missing fact between loaded entities. --valid takes examples of such facts."
+            f"{origin_of(source)}: no row is a missing fact between loaded entities. "
+            "--valid takes examples of such facts."
         )
     return facts
 
@@ -130,11 +131,13 @@ def evaluate_link(
         facts = graph.encode(*triples)
         if not (facts >= 0).all(1).any():
             raise InputError(
-                f"{origin_of(test)}: no row is about this graph's entities and relations. Give ids, as subject, relation, object."
+                f"{origin_of(test)}: no row is about this graph's entities and relations. "
+                "Give ids, as subject, relation, object."
             )
         if stored := int(graph.has(facts).sum()):
             raise InputError(
-                f"{origin_of(test)}: {stored:,} of its facts are in the graph, so the result would be too good. "
+                f"{origin_of(test)}: {stored:,} of its facts are in the graph, so the result "
+                "would be too good. "
                 f"Give facts that were not loaded, or --test {NONE} to set some aside."
             )
     reasoner = model.on(widened(graph, triples, *true))
@@ -147,7 +150,8 @@ def _labelled(source: Source, graph: Graph) -> Labelled:
     if None in labels:
         row = table.row(labels.index(None), named=True)
         raise InputError(
-            f"{origin_of(source)}:{row['line']}: {row['label']!r} is no label. Write true or false, or 1 or 0."
+            f"{origin_of(source)}:{row['line']}: {row['label']!r} is no label. "
+            "Write true or false, or 1 or 0."
         )
     return Labelled(graph.encode(*_columns(table)), np.array(labels))
 

@@ -43,7 +43,8 @@ def _command(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise StoreError(
-                f"{place}{error.strerror or error}. Check the path, its permissions and the free disk space."
+                f"{place}{error.strerror or error}. Check the path, its permissions and the free "
+                "disk space."
             ) from error
 
     return run
@@ -360,7 +361,8 @@ class KnowledgeBase:
         _require(port is None or 1 <= port <= 65535, "The port must be from 1 to 65535")
         if connected := self._database.connected:
             raise InputError(
-                f"This workspace uses {connected['uri']}, and has no private server. Use another --workspace."
+                f"This workspace uses {connected['uri']}, and has no private server. "
+                "Use another --workspace."
             )
         self._database.workspace.create()
         return self._database.server.start(port)

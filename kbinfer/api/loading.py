@@ -47,9 +47,16 @@ def _preview(content: Content) -> dict[str, Any]:
 
 
 def load(
-    context: Context, sources: Sequence[Source], names: Source | None, options: ReadOptions,
-    *, replace: bool, force: bool, dry_run: bool, skip_bad: bool,
-) -> dict[str, Any]:  # fmt: skip
+    context: Context,
+    sources: Sequence[Source],
+    names: Source | None,
+    options: ReadOptions,
+    *,
+    replace: bool,
+    force: bool,
+    dry_run: bool,
+    skip_bad: bool,
+) -> dict[str, Any]:
     database, workspace = context.database, context.database.workspace
     workspace.create()
     folder = workspace.path / "spool"

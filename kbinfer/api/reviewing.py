@@ -1,4 +1,4 @@
-"""`review`. Accepting a finding agrees with kbinfer: an inferred fact is true, a suspect one false."""
+"""`review`. To accept is to agree with kbinfer: an inferred fact is true, a suspect one false."""
 
 from typing import Any
 
@@ -61,11 +61,13 @@ def review(context: Context, source: Source) -> dict[str, int]:
             )
             if word not in _ACCEPTS | _TRUTHS:
                 raise InputError(
-                    f"{place}: {word!r} is no decision. Write accept, reject, true or false, or leave it empty."
+                    f"{place}: {word!r} is no decision. Write accept, reject, true or false, or "
+                    "leave it empty."
                 )
             if (fact < 0).any():
                 raise InputError(
-                    f"{place}: the graph has no {triple[fact.argmin()]!r}. Keep the ids as kbinfer wrote them."
+                    f"{place}: the graph has no {triple[fact.argmin()]!r}. "
+                    "Keep the ids as kbinfer wrote them."
                 )
             # An accepted inference is stored by now, and must not be mistaken for a suspect.
             suspect = before.get(triple, stored)

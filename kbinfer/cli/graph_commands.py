@@ -54,10 +54,20 @@ def load(
 ) -> None:
     """Add triples to the graph."""
     result = context.obj.base.load(
-        *sources or (), names=names, columns=columns or (), separator=separator, encoding=encoding,
-        format=format, language=language, include=include or (), exclude=exclude or (),
-        skip_bad=skip_bad, replace=replace, force=force, dry_run=dry_run,
-    )  # fmt: skip
+        *sources or (),
+        names=names,
+        columns=columns or (),
+        separator=separator,
+        encoding=encoding,
+        format=format,
+        language=language,
+        include=include or (),
+        exclude=exclude or (),
+        skip_bad=skip_bad,
+        replace=replace,
+        force=force,
+        dry_run=dry_run,
+    )
     context.obj.show(result, show.loaded)
 
 

@@ -13,13 +13,14 @@ _SHOWN_PATHS = 25
 
 
 def _totals(result: Result) -> str:
-    return f"{result['triples']:,} facts, {result['entities']:,} entities and {result['relations']:,} relations"
+    return "{triples:,} facts, {entities:,} entities and {relations:,} relations".format(**result)
 
 
 def loaded(result: Result) -> None:
     if "domains" in result:
         say(
-            f"The input has {_totals(result)}, and needs about {result['disk_bytes'] >> 20:,} MB of disk. Nothing was loaded."
+            f"The input has {_totals(result)}, and needs about {result['disk_bytes'] >> 20:,} MB "
+            "of disk. Nothing was loaded."
         )
         table(["domain", "facts"], result["domains"].items())
     else:
@@ -32,7 +33,8 @@ def loaded(result: Result) -> None:
 
 def connected(result: Result) -> None:
     say(
-        f"Connected to {result['uri']}, {'with writes allowed' if result['allow_writes'] else 'read-only'}."
+        f"Connected to {result['uri']}, "
+        f"{'with writes allowed' if result['allow_writes'] else 'read-only'}."
     )
     say(f"The graph has {_totals(result)}. To change what counts, edit {result['scope']}.")
 
@@ -48,7 +50,8 @@ def status(result: Result) -> None:
     say(f"Workspace {result['workspace']} has {_totals(result)}.")
     if chosen := result["connection"]:
         say(
-            f"It uses {chosen['uri']}, {'with writes allowed' if chosen['allow_writes'] else 'read-only'}."
+            f"It uses {chosen['uri']}, "
+            f"{'with writes allowed' if chosen['allow_writes'] else 'read-only'}."
         )
     else:
         server(result["server"])
@@ -87,14 +90,17 @@ def undone(result: Result) -> None:
 
 def trained(result: Result) -> None:
     say(
-        f"Trained the {result['model']} model on {result['facts']:,} facts in {result['seconds']:.0f} s."
+        f"Trained the {result['model']} model on {result['facts']:,} facts in "
+        f"{result['seconds']:.0f} s."
     )
     say(
-        f"On {result['held_out_queries']:,} held-out queries its MRR is {result['held_out_mrr']:.3f}; "
+        f"On {result['held_out_queries']:,} held-out queries its MRR is "
+        f"{result['held_out_mrr']:.3f}; "
         f"ranking by popularity gives {result['baseline_mrr']:.3f}."
     )
     say(
-        f"Probabilities assume that {result['missing']:.1%} of the true facts are missing; --missing sets this."
+        f"Probabilities assume that {result['missing']:.1%} of the true facts are missing; "
+        "--missing sets this."
     )
 
 
@@ -135,12 +141,14 @@ def demo(result: Result) -> None:
     trained(result["train"])
     say()
     say(
-        f"Withheld {result['withheld']:,} true facts. Of {result['inferred']:,} inferred facts, {result['withheld_found']:,} are among them:"
+        f"Withheld {result['withheld']:,} true facts. "
+        f"Of {result['inferred']:,} inferred facts, {result['withheld_found']:,} are among them:"
     )
     findings(result["best_inferred"])
     say()
     say(
-        f"Planted {result['planted']:,} false facts. Of as many most doubtful facts, {result['planted_found']:,} are among them:"
+        f"Planted {result['planted']:,} false facts. "
+        f"Of as many most doubtful facts, {result['planted_found']:,} are among them:"
     )
     findings(result["most_doubtful"])
     on_path = Path(shutil.which("kbinfer") or "").parent == Path(sys.executable).parent

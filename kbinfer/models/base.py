@@ -80,6 +80,9 @@ class Model(Protocol):
     """What a fit leaves: plain data that names entities and relations by their text."""
 
     @property
+    def ids(self) -> Vocabulary: ...
+
+    @property
     def relations(self) -> Vocabulary: ...
 
     @property

@@ -34,7 +34,7 @@ def turned_round(graph: Graph, facts: np.ndarray, rng: np.random.Generator) -> n
 
 
 def with_other_relation(graph: Graph, facts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Give each fact another relation of an entity in its slot, if possible one that suits both ends."""
+    """Give each fact another relation that such subjects have, and if possible such objects."""
     first, steps = graph.adjacency[:2]
     wrong, suited = facts.copy(), np.zeros(len(facts), bool)
     for _ in range(_TRIES):

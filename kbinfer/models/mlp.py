@@ -1,4 +1,4 @@
-"""A small network with a bias for each step or relation. Torch fits it; answering needs no torch."""
+"""A small network with a bias for each step or relation. Only fitting it needs torch."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

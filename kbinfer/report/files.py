@@ -46,7 +46,7 @@ def save(table: pl.DataFrame, path: Path, title: str) -> None:
         if suffix == ".csv":
             _flat(table).write_csv(file)
         elif suffix == ".json":
-            table.write_json(file)
+            file.write(table.write_json().encode())
         else:
             from kbinfer.report.page import render
 

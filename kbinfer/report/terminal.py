@@ -53,7 +53,8 @@ def findings(rows: list[dict[str, Any]]) -> None:
         lines += [f"  - {reason}" for reason in row["reasons"]]
         if fix := row.get("correction"):
             lines.append(
-                f"  Likely correction: {fix['subject_name']}  {fix['relation']}  {fix['object_name']}"
+                f"  Likely correction: {fix['subject_name']}  {fix['relation']}  "
+                f"{fix['object_name']}"
             )
         return lines
 

@@ -11,7 +11,8 @@ from kbinfer.store.session import Address, Connection, quoted
 _NAMES = ("name", "title", "label", "displayname", "fullname")
 _KEYS = """
 SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties
-WHERE entityType = 'NODE' AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY') AND size(properties) = 1
+WHERE entityType = 'NODE' AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')
+  AND size(properties) = 1
 RETURN labelsOrTypes[0], properties[0] ORDER BY properties[0]
 """
 
@@ -29,7 +30,10 @@ def _inspect(connection: Connection, database: Database) -> Scope:
         return default
     chosen = {}
     for label in sorted(labels & set(keys)):
-        sample = f"MATCH (n:{quoted(label)}) WITH n LIMIT 1000 UNWIND keys(n) AS key RETURN key, count(*)"
+        sample = (
+            f"MATCH (n:{quoted(label)}) WITH n LIMIT 1000 UNWIND keys(n) AS key "
+            "RETURN key, count(*)"
+        )
         uses = dict(map(tuple, connection.read(sample)))
         key = max(keys[label], key=lambda key: (uses.get(key, 0), key.lower() == "id"))
         named = {name.lower().replace("_", ""): name for name in uses}
@@ -59,7 +63,8 @@ def connect(database: Database, address: Address, allow_writes: bool) -> dict[st
         moved = (before.get("uri"), before.get("database")) != (address.uri, address.database)
         if moved and database.journal.exists():
             raise InputError(
-                f"A load into {before['uri']} is unfinished. Run it again first, or use another --workspace."
+                f"A load into {before['uri']} is unfinished. "
+                "Run it again first, or use another --workspace."
             )
         if moved or not workspace.scope.exists():
             scope.write(workspace.scope)

@@ -99,7 +99,8 @@ class Content:
 def check_relation_count(count: int) -> None:
     if count > MOST_RELATIONS:
         raise InputError(
-            f"The graph would have {count:,} relations, and Neo4j holds at most {MOST_RELATIONS:,}. "
+            f"The graph would have {count:,} relations, and Neo4j holds at most "
+            f"{MOST_RELATIONS:,}. "
             "Check that the relation is the middle column, or choose it with --columns."
         )
 

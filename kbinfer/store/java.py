@@ -1,4 +1,4 @@
-"""Neo4j Community as Java programs: its jars, fetched on first use, and the commands to run them."""
+"""Neo4j Community as Java programs: its jars, fetched on first use, and how to run them."""
 
 import os
 from importlib import resources

@@ -56,12 +56,14 @@ def check_loadable(database: Database, replace: bool) -> None:
     if database.connected:
         if replace:
             raise InputError(
-                "--replace would delete data on your own server, so it is refused. Load without it, or use a workspace of its own."
+                "--replace would delete data on your own server, so it is refused. "
+                "Load without it, or use a workspace of its own."
             )
         database.connection.require_writable()
     if not database.scope.loaded:
         raise InputError(
-            "This graph was not made by `kbinfer load`, so nothing is loaded into it. Use another --workspace."
+            "This graph was not made by `kbinfer load`, so nothing is loaded into it. "
+            "Use another --workspace."
         )
 
 
@@ -109,7 +111,8 @@ def load(
     needed, free = disk_needed(content), shutil.disk_usage(database.workspace.path).free
     if needed > free:
         raise StoreError(
-            f"This load needs about {needed >> 20:,} MB of disk, and {free >> 20:,} MB are free. Make room, or choose another --workspace."
+            f"This load needs about {needed >> 20:,} MB of disk, and {free >> 20:,} MB are free. "
+            "Make room, or choose another --workspace."
         )
     blank = not database.connected and _is_blank(database)
     if not blank and not replace:
@@ -122,11 +125,13 @@ def load(
         return finish(database)
     if not graph.size:
         raise InputError(
-            "There are no facts in the input, so nothing was loaded. --dry-run shows what was left out."
+            "There are no facts in the input, so nothing was loaded. "
+            "--dry-run shows what was left out."
         )
     if not blank and not force and _has_foreign_data(database):
         raise InputError(
-            "The graph holds data that `kbinfer load` did not put there. Add --force to replace it all the same."
+            "The graph holds data that `kbinfer load` did not put there. "
+            "Add --force to replace it all the same."
         )
     kept = [] if blank else decisions.listed(database)
     with database.progress.task("Importing into Neo4j"):
@@ -155,7 +160,10 @@ def undo_replace(database: Database) -> None:
 def _add_entities(database: Database, content: Content, stored: Graph) -> None:
     graph = content.graph
     fresh = np.flatnonzero(graph.ids.positions_in(stored.ids) < 0)
-    create = "UNWIND range(0, size($ids) - 1) AS i MERGE (e:Entity {id: $ids[i]}) ON CREATE SET e.name = $names[i]"
+    create = (
+        "UNWIND range(0, size($ids) - 1) AS i MERGE (e:Entity {id: $ids[i]}) ON "
+        "CREATE SET e.name = $names[i]"
+    )
     for part in batches(len(fresh), _BATCH):
         database.connection.write(
             create, ids=graph.ids.take(fresh[part]), names=graph.names.take(fresh[part])
@@ -185,7 +193,8 @@ def _add_facts(database: Database, graph: Graph, stored: Graph) -> None:
             own = fresh.facts_of(relation)
             query = f"""
                 UNWIND range(0, size($s) - 1) AS i
-                MATCH (s:Entity {{id: $s[i]}}) MATCH (o:Entity {{id: $o[i]}}) CREATE (s)-[:{quoted(name)}]->(o)
+                MATCH (s:Entity {{id: $s[i]}}) MATCH (o:Entity {{id: $o[i]}})
+                CREATE (s)-[:{quoted(name)}]->(o)
             """
             for part in batches(len(own), _BATCH):
                 database.connection.write(
@@ -200,7 +209,8 @@ def finish(database: Database) -> None:
     content, notes = journal.read()
     graph = content.graph
     if not database.read(
-        "SHOW CONSTRAINTS YIELD labelsOrTypes AS l, properties AS p, type WHERE l = ['Entity'] AND p = ['id'] AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')"
+        "SHOW CONSTRAINTS YIELD labelsOrTypes AS l, properties AS p, type "
+        "WHERE l = ['Entity'] AND p = ['id'] AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')"
     ):
         database.connection.write(_CONSTRAINT)
     if "replaced" in notes:

@@ -7,7 +7,8 @@ from kbinfer.store import decisions, runs
 from kbinfer.store.database import Database
 
 _UNFINISHED = """
-MATCH (run:KbinferRun) WHERE run.workspace = $own AND (run.status = 'writing' OR run.replacing IS NOT NULL)
+MATCH (run:KbinferRun) WHERE run.workspace = $own
+  AND (run.status = 'writing' OR run.replacing IS NOT NULL)
 RETURN 1 UNION MATCH (d:KbinferDecision) WHERE d.pending RETURN 1
 """
 

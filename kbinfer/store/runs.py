@@ -23,7 +23,10 @@ _PROPERTIES = {
     "anomalies": ("relation", "probability", "verdict", "reasons"),
 }
 _BATCH = 5000
-_LIST = "MATCH (run:KbinferRun) WHERE run.workspace IS NOT NULL RETURN properties(run) ORDER BY run.created DESC"
+_LIST = (
+    "MATCH (run:KbinferRun) WHERE run.workspace IS NOT NULL "
+    "RETURN properties(run) ORDER BY run.created DESC"
+)
 _RUN = "MATCH (run:KbinferRun {id: $run}) "
 
 
@@ -89,7 +92,10 @@ def write(
 
 
 def _delete_edges(database: Database, kind: str, condition: str, **parameters: Any) -> int:
-    query = f"MATCH ()-[r:{_TYPES[kind]}]->() WHERE {condition} WITH r LIMIT {4 * _BATCH} DELETE r RETURN count(*)"
+    query = (
+        f"MATCH ()-[r:{_TYPES[kind]}]->() WHERE {condition} WITH r LIMIT {4 * _BATCH} DELETE r "
+        "RETURN count(*)"
+    )
     return database.drain(query, **parameters)
 
 

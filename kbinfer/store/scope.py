@@ -101,7 +101,8 @@ class Scope:
         for label, own in self.labels.items():
             key = f"substring(wanted_{node}, {len(label) + 1})"
             branches.append(
-                f"WITH wanted_{node} WITH wanted_{node} WHERE wanted_{node} STARTS WITH {_text(label + ':')} "
+                f"WITH wanted_{node} WITH wanted_{node} "
+                f"WHERE wanted_{node} STARTS WITH {_text(label + ':')} "
                 f"MATCH ({node}:{quoted(label)}) WHERE {node}.{quoted(own['key'])} IN "
                 f"[{key}, toIntegerOrNull({key}), toFloatOrNull({key})] "
                 f"AND {self.id_of(node)} = wanted_{node} RETURN {node}"

@@ -107,7 +107,8 @@ class Server:
         if not self.password_file.exists():
             if self.data.exists():
                 raise StoreError(
-                    f"{self.password_file} is missing, and the server needs it. Restore it from a backup."
+                    f"{self.password_file} is missing, and the server needs it. "
+                    "Restore it from a backup."
                 )
             write_text(self.password_file, secrets.token_hex(16), mode=0o600)
         return self.password_file.read_text().strip()
@@ -134,8 +135,12 @@ class Server:
         }
         done = subprocess.run(
             [*java.command(java.ADMIN, flags, self._progress), *arguments],
-            cwd=self.home, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False,
-        )  # fmt: skip
+            cwd=self.home,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
         if done.returncode:
             cause = _cause((done.stdout + done.stderr).decode(errors="replace"))
             raise StoreError(
@@ -218,9 +223,13 @@ class Server:
         ):
             pid = subprocess.Popen(
                 [*java.command(java.SERVER, flags, self._progress), *arguments],
-                cwd=self.home, env=java.environment(self.home), stdin=subprocess.DEVNULL,
-                stdout=log, stderr=log, start_new_session=True,
-            ).pid  # fmt: skip
+                cwd=self.home,
+                env=java.environment(self.home),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            ).pid
         return self._wait(psutil.Process(pid))
 
     def _wait(self, process: psutil.Process) -> bool:

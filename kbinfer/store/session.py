@@ -67,7 +67,8 @@ class Connection:
                 )
             except (exceptions.ConfigurationError, ValueError):
                 raise InputError(
-                    "That is no Neo4j address. Write it as bolt://HOST:7687, with no user or password."
+                    "That is no Neo4j address. Write it as bolt://HOST:7687, with no user or "
+                    "password."
                 ) from None
 
     def close(self) -> None:
@@ -101,13 +102,15 @@ class Connection:
             raise StoreError(f"Neo4j says: {error.message}") from error
         except (exceptions.DriverError, ValueError) as error:
             raise StoreError(
-                f"Cannot reach Neo4j at {uri}: {_root(error)}. Check the address and that the server runs, then try again."
+                f"Cannot reach Neo4j at {uri}: {_root(error)}. "
+                "Check the address and that the server runs, then try again."
             ) from error
 
     def require_writable(self) -> None:
         if not self.writable:
             raise StoreError(
-                "This database is connected read-only. Run `kbinfer connect` again with --allow-writes."
+                "This database is connected read-only. "
+                "Run `kbinfer connect` again with --allow-writes."
             )
 
     def _session(self, write: bool) -> neo4j.Session:

@@ -27,12 +27,14 @@ RETURN type(r), collect(node), collect(id(o))
 
 def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str], np.ndarray | None]:
     """Return the internal numbers, ids, names and labels of the entities, sorted by id."""
-    scope, found = database.scope, {}
+    scope = database.scope
+    found: dict[int, tuple[str, str, int, int]] = {}
     for kind, (label, own) in enumerate(scope.labels.items()):
         key, name = (f"toStringOrNull(n.{quoted(own[part])})" for part in ("key", "name"))
         query = f"""
             MATCH (n:{quoted(label)}) WITH n, {key} AS key WHERE key IS NOT NULL
-            RETURN id(n) / {_NODES_PER_QUERY}, collect(id(n)), collect(key), collect(coalesce({name}, key))
+            RETURN id(n) / {_NODES_PER_QUERY}, collect(id(n)), collect(key),
+                   collect(coalesce({name}, key))
         """
         prefix = "" if scope.loaded else f"{label}:"
         for _, numbers, keys, names in database.connection.read(query):
@@ -43,7 +45,8 @@ def _nodes(database: Database) -> tuple[np.ndarray, list[str], list[str], np.nda
     for before, after in pairwise(ids):
         if before == after:
             raise StoreError(
-                f"Two nodes have the id {after}. Make that key unique, or choose another in {database.workspace.scope}."
+                f"Two nodes have the id {after}. Make that key unique, or choose another in "
+                f"{database.workspace.scope}."
             )
     labels = np.array([row[3] for row in rows], np.int32) if len(scope.labels) > 1 else None
     return np.array([row[2] for row in rows], np.int64), ids, [row[1] for row in rows], labels

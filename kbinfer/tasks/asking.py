@@ -42,6 +42,5 @@ def allowed(facts: np.ndarray, excluded: np.ndarray) -> np.ndarray:
     """Return which facts are not among the excluded ones."""
     if len(excluded) == 0:
         return np.ones(len(facts), bool)
-    return ~np.isin(
-        *(np.ascontiguousarray(rows, np.int32).view("V12").ravel() for rows in (facts, excluded))
-    )
+    asked, known = (np.ascontiguousarray(rows, np.int32).view("V12") for rows in (facts, excluded))
+    return ~np.isin(asked.ravel(), known.ravel())

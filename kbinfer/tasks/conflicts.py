@@ -35,16 +35,16 @@ class Conflicts:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.labels = short_names(graph.relations.tolist())
-        self._holders, self._shared, self._cycles = map(
-            cache, (self._holders, self._shared, self._cycles)
-        )  # type: ignore[method-assign,assignment]
+        self._holders = cache(self._count_holders)
+        self._shared = cache(self._count_shared)
+        self._cycles = cache(self._count_cycles)
 
-    def _holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def _count_holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the entities that have `step`, and how often."""
         return np.unique(self._graph.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
 
-    def _shared(self, held: int, step: int) -> tuple[int, int]:
-        """Return how many holders of `held` also have `step`, and how many edges of it they have."""
+    def _count_shared(self, held: int, step: int) -> tuple[int, int]:
+        """Return how many holders of `held` also have `step`, and their edges of it."""
         holders, counts = self._holders(step)
         both = np.isin(holders, self._holders(held)[0], assume_unique=True)
         return int(both.sum()), int(counts[both].sum())
@@ -63,7 +63,7 @@ class Conflicts:
             chain.insert(0, before[chain[0]])
         return chain
 
-    def _cycles(self, relation: int) -> tuple[int, int]:
+    def _count_cycles(self, relation: int) -> tuple[int, int]:
         facts = self._graph.facts_of(relation)
         sample = facts[:: 1 + len(facts) // _SAMPLED_FACTS].tolist()
         return sum(bool(self._way_back(*fact)) for fact in sample), len(sample)
@@ -134,12 +134,13 @@ class Conflicts:
         hop = arrow(self.labels[step // 2], bool(step % 2))
         text = (
             f"{names[entity]} {hop} {', '.join(names.take(others[:3]))} is stored too; "
-            f"{percent(single, len(counts))} of this relation's {len(counts):,} {_ROLES[step % 2]}s have just one"
+            f"{percent(single, len(counts))} of this relation's {len(counts):,} "
+            f"{_ROLES[step % 2]}s have just one"
         )
         return Conflict(SECOND_VALUE, text, None, [names[entity], hop, names[others[0]]])
 
     def could_turn(self, subject: int, relation: int, object_: int) -> bool:
-        """Return whether direction matters to the relation, and each end would suit the other's place."""
+        """Return whether the relation has a direction, and each end suits the other's place."""
         ends = (object_, 2 * relation, subject), (subject, 2 * relation + 1, object_)
         return self.is_one_way(relation) and not any(self.wrong_kind(*end) for end in ends)
 

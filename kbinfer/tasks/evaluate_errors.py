@@ -78,7 +78,7 @@ def _logistic(x: np.ndarray, true: np.ndarray, prior: np.ndarray) -> np.ndarray:
 def evaluate_triples(
     reasoner: Reasoner, test: Labelled, valid: Labelled | None, threads: int
 ) -> dict[str, Any]:
-    """Call a triple true by each relation's threshold, learned from `valid`, or else at even odds."""
+    """Call a triple true by its relation's threshold from `valid`, or else at even odds."""
     relations = reasoner.graph.relations
     weights = np.tile([0.0, 1.0, 0.0], (len(relations) + 1, 1))
     if valid is not None:

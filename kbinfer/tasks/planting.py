@@ -12,7 +12,7 @@ _TRIES = 20
 
 
 def _similar_relations(graph: Graph) -> np.ndarray:
-    """Return for each relation the other one whose subjects and objects overlap most with its own."""
+    """Return for each relation the other one that shares most of its subjects and objects."""
     holder, step, count = owners(graph.adjacency.first), graph.adjacency.step, len(graph.relations)
     sizes, similar = (
         np.bincount(step, minlength=graph.steps).reshape(-1, 2) + 1.0,

@@ -69,7 +69,7 @@ def _turned_round(reasoner: Reasoner, facts: np.ndarray) -> np.ndarray:
 def judge(
     table: pl.DataFrame, reasoner: Reasoner, facts: np.ndarray, doubted: np.ndarray, threads: int
 ) -> pl.DataFrame:
-    """Add `verdict`, `correction` and `evidence`, and put the objections before the table's reasons."""
+    """Add `verdict`, `correction` and `evidence`, and put objections before the reasons."""
     graph, rows = reasoner.graph, np.flatnonzero(doubted)
     conflicts, facts = Conflicts(graph), facts[rows]
     found = [conflicts.find(*fact) for fact in facts.tolist()]

@@ -239,7 +239,7 @@ def _overlap(
     other: int,
     numbers: np.ndarray,
 ) -> None:
-    """Compare the neighbours of `node` with those of its *peers*: who else has `step` to `other`."""
+    """Compare the neighbours of `node` with its *peers*': who else has `step` to `other`."""
     low, high = edge_span(graph, other, step ^ 1)
     size, skip = _visible_run(graph, hidden, other, step ^ 1, low, high)
     side = 0 if trees.node[0, 0] == node else 1
@@ -284,7 +284,7 @@ def measure(
         hidden = Hidden(hide[i, 0] + 0, hide[i, 1] + 0, hide[i, 2] + 0)
         numbers[i, SELF_LOOP] = source == sink
         _paths(graph, trees, hidden, source, step, sink, longest, numbers[i], bags[i, 0])
-        found = np.int64(0)
+        found = 0
         for end, node, other in ((0, source, sink), (1, sink, source)):
             own = numbers[i, end * PER_END : (end + 1) * PER_END]
             found = _profile(graph, slots, hidden, node, step ^ end, own, bags[i, 1], found)

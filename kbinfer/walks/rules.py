@@ -73,7 +73,7 @@ def measure(
 ) -> np.ndarray:
     """Walk each path from each source: int64 (paths, BANDS, 2), the ends and the right ones."""
     counts = np.zeros((len(paths), BANDS, 2), np.int64)
-    found = np.int64(0)
+    found = 0
     for source in sources:
         low, high = edge_span(graph, source, step)
         for rule in range(len(paths)):
@@ -96,7 +96,7 @@ def evidence(
     and their sum weighted by walk probability.
     """
     out = np.zeros((len(lists.entity), FEATURES), np.float32)
-    found = np.int64(0)
+    found = 0
     for q in range(len(questions.entity)):
         relation, back = questions.step[q] >> 1, questions.step[q] & 1
         for rule in range(book.start[relation], book.start[relation + 1]):
@@ -115,9 +115,9 @@ def evidence(
 
 @kernel
 def promise(graph: Adjacency, tally: Tally, book: RuleBook, step: int, floor: float) -> np.ndarray:
-    """Return, by entity, the best precision from `floor` up with which a rule finds a new answer."""
+    """Return, by entity, the best precision from `floor` up of a rule that finds a new answer."""
     out = np.zeros(len(graph.first) - 1, np.float32)
-    found = np.int64(0)
+    found = 0
     for rule in range(book.start[step >> 1], book.start[(step >> 1) + 1]):
         precision = book.precision[rule, step & 1]
         most = precision.max()

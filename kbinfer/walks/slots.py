@@ -74,7 +74,7 @@ def _rarity(share: float) -> int:
 def describe(graph: Adjacency, slots: Slots, entity: int, step: int, less: int) -> int:
     """Return the packed codes of a slot, as if `less` of its edges were not there."""
     filled = reverse = others = 0
-    total = top = np.float32(0)
+    total = top = 0.0
     for run in range(graph.first[entity], graph.first[entity + 1]):
         held, size = graph.step[run], graph.start[run + 1] - graph.start[run]
         if held == step:
@@ -90,7 +90,7 @@ def describe(graph: Adjacency, slots: Slots, entity: int, step: int, less: int) 
         bucket_of(filled) << 4 * FILLED
         | bucket_of(reverse) << 4 * REVERSED
         | _rarity(total / max(others, 1)) << 4 * MEAN_AFFINITY
-        | _rarity(float(top)) << 4 * TOP_AFFINITY
+        | _rarity(top) << 4 * TOP_AFFINITY
         | bucket_of(degree_of(graph, entity) - less) << 4 * DEGREE
     )
 

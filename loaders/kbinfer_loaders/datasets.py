@@ -36,7 +36,7 @@ def fetch(path: str) -> Path:
         mirror = os.environ.get(MIRROR)
         plain, packed = (Path(mirror or "", path + suffix) for suffix in ("", ".gz"))
         if mirror and plain.is_file():
-            install(partial(plain.open, "rb"), str(plain), sha256, target)
+            install(lambda: plain.open("rb"), str(plain), sha256, target)
         elif mirror and packed.is_file():
             install(partial(opened, packed), str(packed), sha256, target)
         else:
@@ -122,7 +122,8 @@ def labelled(name: str, split: str) -> Iterator[Batch]:
                 yield Batch(edges=batch.edges.with_columns(label=pl.lit(label)))
     else:
         raise LoadError(
-            f"{name}:{split} has no false triples. Give a file whose fourth column is true or false."
+            f"{name}:{split} has no false triples. Give a file whose fourth column is true or "
+            "false."
         )
 
 

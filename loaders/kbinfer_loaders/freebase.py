@@ -75,18 +75,18 @@ def _folded(
     for inner, outer in (("object", "subject"), ("subject", "object")):
         side = ways.join(compounds, left_on=inner, right_on="id", how="semi")
         side = side.join(compounds, left_on=outer, right_on="id", how="anti")
-        side = (
+        rows = (
             side.select(outer, "relation", compound=inner)
             .sort("compound", "relation", outer)
             .collect()
         )
-        kept = side.filter(pl.int_range(pl.len()).over("compound") < MOST_SIDES)
-        left_out["edges of compound values past the cap"] += len(side) - len(kept)
+        kept = rows.filter(pl.int_range(pl.len()).over("compound") < MOST_SIDES)
+        left_out["edges of compound values past the cap"] += len(rows) - len(kept)
         sides.append(kept.lazy())
     joined = sides[0].join(sides[1], "compound", suffix="_out")
     left_out["folded edges that would be self-loops"] += _count(joined.filter(_SUBJECT == _OBJECT))
     joined = joined.filter(_SUBJECT != _OBJECT)
-    masters = {}
+    masters: dict[str, str] = {}
     for first, second in joined.select("relation", "relation_out").unique().collect().iter_rows():
         if first in reverses and second in reverses:
             name, turned = f"{first}.{second}", f"{reverses[second]}.{reverses[first]}"

@@ -28,7 +28,8 @@ def _from_networkx(graph: Any, origin: str) -> tuple[list[Any], list[Any]]:
         named += [text for text in key if isinstance(text, str)]
         if not named:
             raise LoadError(
-                f"{origin}: the edge {subject} - {object_} has no relation. Give it a `relation` attribute."
+                f"{origin}: the edge {subject} - {object_} has no relation. "
+                "Give it a `relation` attribute."
             )
         triples.append((subject, named[0], object_))
         if not graph.is_directed():
@@ -63,7 +64,8 @@ def read(
     if not hasattr(source, "columns"):
         if not isinstance(source, Iterable):
             raise LoadError(
-                f"{origin} holds no triples. Give a file, a data frame, a list of triples or a graph."
+                f"{origin} holds no triples. Give a file, a data frame, a list of triples or a "
+                "graph."
             )
         source = _frame(source, roles, origin)
     yield read_frame(source, origin, options, roles, optional)

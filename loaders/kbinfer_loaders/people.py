@@ -9,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-_SYLLABLES = "ba be da di el fa fi ga ha il jo ka ki la le lo ma mi na no or pa ra re ri sa so ta ti ur va vi ya zo"
+_SYLLABLES = (
+    "ba be da di el fa fi ga ha il jo ka ki la le lo ma mi na no or pa ra re ri sa so ta ti ur "
+    "va vi ya zo"
+)
 _PROFESSIONS = (
     "baker banker chemist doctor engineer farmer journalist lawyer nurse pilot sailor teacher"
 )

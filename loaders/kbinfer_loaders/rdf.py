@@ -21,7 +21,10 @@ from kbinfer_loaders.text import blocks
 FORMATS = {".nt": RdfFormat.N_TRIPLES, ".nq": RdfFormat.N_QUADS, ".ttl": RdfFormat.TURTLE}
 _TURTLE_BATCH = 50_000
 _SPACE_IN_IRI = r"(?m)^(?:(?:<[^> ]*>|_:\S+) ){0,2}<[^>\n ]*[ \n]"
-_OBJECT = r'^(?:<(?P<iri>[^<>]*)>|(?P<blank>_:\S+)|(?P<text>"(?:[^"\\]|\\.)*")(?:@[\w-]+|\^\^<[^>]*?(?P<datatype>\w*)>)?)'
+_OBJECT = (
+    r"^(?:<(?P<iri>[^<>]*)>|(?P<blank>_:\S+)"
+    r'|(?P<text>"(?:[^"\\]|\\.)*")(?:@[\w-]+|\^\^<[^>]*?(?P<datatype>\w*)>)?)'
+)
 
 Reject = tuple[int, str, str]
 
@@ -139,13 +142,17 @@ def _sorted(text: str, blank_prefix: str, options: ReadOptions) -> Batch:
     fates = {name: fate for name in classes if (fate := terms.fate_of(name, options)) != terms.FACT}
     size = pl.max_horizontal(pl.col("subject", "relation", "object").str.len_bytes())
     smallest = pl.min_horizontal(pl.col("subject", "relation", "object").str.len_bytes())
-    fate = (
-        pl.when((size > MOST_ID_BYTES) | (smallest == 0)).then(pl.lit("with an empty or overlong id"))
-        .when(pl.col("object").is_null() & pl.col("text").is_null()).then(pl.lit("about other statements"))
-        .when(role == terms.TYPE).then(pl.col("object").replace_strict(fates, default=terms.TYPE, return_dtype=pl.String))
+    class_fate = pl.col("object").replace_strict(fates, default=terms.TYPE, return_dtype=pl.String)
+    role_now = (
+        pl.when((size > MOST_ID_BYTES) | (smallest == 0))
+        .then(pl.lit("with an empty or overlong id"))
+        .when(pl.col("object").is_null() & pl.col("text").is_null())
+        .then(pl.lit("about other statements"))
+        .when(role == terms.TYPE)
+        .then(class_fate)
         .otherwise(role)
-    )  # fmt: skip
-    rows = _kept(rows.with_columns(role=fate), "role", left_out)
+    )
+    rows = _kept(rows.with_columns(role=role_now), "role", left_out)
     literal, value = pl.col("object").is_null(), pl.coalesce("object", "text")
     named, linked = (
         (role == terms.NAME) & literal,

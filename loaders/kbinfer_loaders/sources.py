@@ -63,7 +63,8 @@ def read(
     kind = f".{options.format}" if options.format else suffix_of(path)
     if str(source) != STDIN and not path.exists():
         raise LoadError(
-            f"{path}: there is no such file. Give a file of triples, or one of: {', '.join(datasets.SETS)}."
+            f"{path}: there is no such file. Give a file of triples, or one of: "
+            f"{', '.join(datasets.SETS)}."
         )
     if kind in _UNREAD:
         raise LoadError(f"{path}: {kind} files are not read. {_UNREAD[kind]}.")

@@ -1,4 +1,4 @@
-"""Reads sources to their end into a folder, so that memory stays flat and nothing is half loaded."""
+"""Reads sources to their end into a folder, so memory stays flat and nothing is half loaded."""
 
 import hashlib
 import json
@@ -99,7 +99,8 @@ def _spool_one(
                 go_on = _identity(source, options, roles) is not None and _is_long(source)
                 if not go_on:
                     raise LoadError(
-                        f"{reject_message(origin, batch.rejects)} --skip-bad would leave such lines out."
+                        f"{reject_message(origin, batch.rejects)} --skip-bad would leave such "
+                        "lines out."
                     )
             for kind, columns in _COLUMNS.items():
                 if (frame := getattr(batch, kind)) is not None and len(frame):

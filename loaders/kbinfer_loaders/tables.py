@@ -59,7 +59,7 @@ def _quoted_rows(text: Blocks, separator: str, origin: str) -> Iterator[pl.DataF
 
 def _problems(roles: Roles, optional: bool, grouped: bool = False) -> list[pl.Expr]:
     """Return, for each way in which a value can be unusable, its description or null."""
-    problems = []
+    problems: list[pl.Expr] = []
     for role in roles:
         value = pl.col(role)
         if not optional and role != "name":
@@ -91,7 +91,7 @@ def _shape_problems(layout: Layout, roles: Roles, separator: str, optional: bool
         f"expected {needed} {kind} fields, found {{}}. Give each row a {', '.join(roles)}",
         fields.list.len(),
     )
-    problems = [pl.when(fields.list.len() < needed - optional).then(short)]
+    problems: list[pl.Expr] = [pl.when(fields.list.len() < needed - optional).then(short)]
     if layout.width is not None:
         beyond = fields.list.slice(layout.width).list.join("").str.strip_chars()
         remedy = (

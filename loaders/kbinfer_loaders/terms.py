@@ -1,5 +1,7 @@
 """Short ids for RDF terms, and what each predicate is for."""
 
+from typing import Any
+
 import polars as pl
 
 from kbinfer_loaders.batch import ReadOptions
@@ -44,7 +46,7 @@ _BOOKKEEPING = (
 def short(iri: pl.Expr) -> pl.Expr:
     """Write Freebase's m.0tc7 as /m/0tc7 and its a.b..c.d as /a/b./c/d, and use common prefixes."""
     path = iri.str.replace(_FREEBASE, "/").str.replace_all(".", "/", literal=True)
-    shortened = pl.when(iri.str.contains(_FREEBASE)).then(
+    shortened: Any = pl.when(iri.str.contains(_FREEBASE)).then(
         path.str.replace_all("//", "./", literal=True)
     )
     for long, prefix in _PREFIXES.items():

@@ -175,9 +175,17 @@ class Gatherer:
             if vector[first] >= 0:
                 pool = self._pool(int(questions.step[first]))[1]
                 propose(
-                    self.graph.adjacency, embedding.entities, self.vector_of, pool,
-                    probes, questions, lists, first, last, share,
-                )  # fmt: skip
+                    self.graph.adjacency,
+                    embedding.entities,
+                    self.vector_of,
+                    pool,
+                    probes,
+                    questions,
+                    lists,
+                    first,
+                    last,
+                    share,
+                )
 
     def _walk(self, questions: Questions, lists: Shortlists, known: np.ndarray) -> np.ndarray:
         net = self.parts.walks

@@ -45,7 +45,7 @@ _MOST_REPEATS = 3
 
 
 def _examples(graph: Graph, sample: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return facts, the fact that each comes from, whether that is hidden, and their kinds from 1."""
+    """Return facts, the fact that each comes from, whether that is hidden, and their kinds."""
     parts = [(sample, sample, np.ones(len(sample), bool), np.zeros(len(sample), np.int64))]
     for kind, (make, share, replaces, _) in enumerate(_KINDS, 1):
         true = sample[rng.random(len(sample)) < share]

@@ -121,7 +121,7 @@ def _popularity(view: Graph, whole: Graph, part: Part) -> np.ndarray:
 
 
 def _joined(parts: list[Part]) -> tuple[Lists, np.ndarray, np.ndarray]:
-    """Join the batches, and let their lists share the joined evidence so that it is held once."""
+    """Join the batches. Their lists then share the joined evidence, so it is held once."""
     sizes = [len(part.right) for part in parts]
     evidence = np.empty((sum(sizes), parts[0].lists.evidence.shape[1]), np.float32)
     for i, (at, part) in enumerate(zip(offsets(np.array(sizes))[:-1], parts, strict=True)):
@@ -134,10 +134,16 @@ def _joined(parts: list[Part]) -> tuple[Lists, np.ndarray, np.ndarray]:
 
 
 def fit_heads(
-    view: Gatherer, whole: Graph, hidden: np.ndarray, share: float, fact_steps: np.ndarray,
-    targets: np.ndarray, options: Options, progress: Progress,
-) -> tuple[Heads, dict[str, Any]]:  # fmt: skip
-    """`view` lacks the facts of `whole` where `hidden` is true: a `share` of those that could be."""
+    view: Gatherer,
+    whole: Graph,
+    hidden: np.ndarray,
+    share: float,
+    fact_steps: np.ndarray,
+    targets: np.ndarray,
+    options: Options,
+    progress: Progress,
+) -> tuple[Heads, dict[str, Any]]:
+    """`view` lacks the facts of `whole` where `hidden` is true: a `share` of the eligible."""
     plan, rng = view.plan, np.random.default_rng([view.plan.seed, 8])
     held = Questions.of(both_ways(whole.facts[hidden]))
     idle, idle_weight, idle_inferred, held_inferred = _idle(

@@ -65,7 +65,7 @@ def fit_rules(
     rng = np.random.default_rng([plan.seed, 3])
     tally = Tally.of(graph.size)
     start = offsets(np.bincount(examples[:, 1], minlength=len(steps)))
-    pairs = int(np.clip(plan.pairs // max(1, np.count_nonzero(np.diff(start))), *_PAIRS))
+    pairs = int(np.clip(plan.pairs // max(1, len(np.unique(examples[:, 1]))), *_PAIRS))
     parts = []
     for relation, step in enumerate(steps.tolist()):
         sampled = _sample(examples[start[relation] : start[relation + 1], ::2], pairs, rng)

@@ -37,7 +37,7 @@ def _in_small_groups(questions: Questions, rng: np.random.Generator) -> np.ndarr
 
 
 def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
-    """Draw mostly the entities that are likely to lack a step, since questions are offered those."""
+    """Draw mostly entities that are likely to lack a step, since questions are offered those."""
     shape = graph.steps, int(np.clip(_MOST_DECOYS // graph.steps, 256, 4 * graph.size))
     decoys, slots = Decoys(np.zeros(shape, np.int32), np.ones(shape, np.float32)), Slots.of(graph)
     for relation in np.unique(graph.facts[holdout.eligible, 1]).tolist():

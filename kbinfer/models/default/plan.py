@@ -1,6 +1,7 @@
 """The settings of a fit. They follow from the effort and from the graph's statistics."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,29 +15,19 @@ _SPARSE_BRANCHING = 15
 _REACH = 16_000  # walks go on until they could have met about this many entities
 
 
-@dataclass(frozen=True)
-class _Spending:
-    """What an effort may spend. Each figure is a cap, so a fit's cost is bounded."""
-
-    budget: int  # edges a push
-    further: int  # pushes beyond those that the graph's density asks for
-    visits: int  # questions that the walks learn from
-    passes: float  # times that a fact is hidden from them
-    dimensions: int
-    embedding_rows: int
-    pairs: int  # that path types are discovered from
-    held_questions: int  # that the combiner learns from
-    idle_questions: int  # with no hidden answer, for the probabilities
-    audited_facts: int
-
-
-# fmt: off
+#: What quick, standard and thorough may spend. Each figure is a cap, so a fit's cost is bounded.
 _SPENDING = {
-    Effort.QUICK:    _Spending(12_000, 0, 100_000, 1.5, 128,   400_000,  500,  8_000,  6_000,   8_000),
-    Effort.STANDARD: _Spending(24_000, 0, 380_000,   4, 256, 1_000_000, 1500, 30_000, 25_000,  50_000),
-    Effort.THOROUGH: _Spending(16_000, 1, 600_000,   8, 512, 3_000_000, 5000, 60_000, 50_000, 300_000),
+    "budget": (12_000, 24_000, 16_000),  # edges a push
+    "further": (0, 0, 1),  # pushes beyond those that the graph's density asks for
+    "visits": (100_000, 380_000, 600_000),  # questions that the walks learn from
+    "passes": (1.5, 4, 8),  # times that a fact is hidden from them
+    "dimensions": (128, 256, 512),
+    "embedding_rows": (400_000, 1_000_000, 3_000_000),
+    "pairs": (500, 1500, 5000),  # that path types are discovered from
+    "held_questions": (8000, 30_000, 60_000),  # that the combiner learns from
+    "idle_questions": (6000, 25_000, 50_000),  # with no hidden answer, for the probabilities
+    "audited_facts": (8000, 50_000, 300_000),
 }
-# fmt: on
 
 
 @dataclass(frozen=True)
@@ -64,7 +55,8 @@ class Plan:
 
     @classmethod
     def of(cls, graph: Graph, holdout: Holdout, options: Options, parts: tuple[str, ...]) -> "Plan":
-        spend = _SPENDING[options.effort]
+        column = list(Effort).index(options.effort)
+        spend = SimpleNamespace(**{name: figures[column] for name, figures in _SPENDING.items()})
         degree = graph.degree[graph.degree > 0]
         branching = float(np.exp(np.average(np.log(degree), weights=degree)))
         sparse = branching < _SPARSE_BRANCHING

@@ -75,7 +75,7 @@ def _code_gradient(gradient: np.ndarray, base: int, packed: int, change: Row) ->
 
 
 @inlined
-def _run_weight(graph: Adjacency, run: int) -> float:
+def _run_weight(graph: Adjacency, run: int) -> np.float32:
     size = bucket_of(graph.start[np.uint32(run + 1)] - graph.start[np.uint32(run)])
     return np.float32(0.8) + np.float32(0.2) * np.float32(size)
 
@@ -86,7 +86,7 @@ def _profile(graph: Adjacency, net: Network, weights: Weights, node: int, which:
     base, total = table_start(net, net.pushes + 2 + which) + STEP_ROWS, splat(0)
     low, high = graph.first[node], graph.first[node + 1]
     for run in range(low, high):
-        row = np.uint32(base + graph.step[np.uint32(run)])
+        row = base + graph.step[np.uint32(run)]
         need(net, weights, row)
         total += load(weights.rows, row) * _run_weight(graph, run)
     return total * (1 / np.sqrt(high - low + 1))

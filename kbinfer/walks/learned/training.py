@@ -174,7 +174,7 @@ def _draw_negatives(
         total += pull_of[place]
     for place in range(met):
         share = min(np.float32(1), pull_of[place] * (np.float32(wanted) / total))
-        credit += share
+        credit += float(share)
         if credit >= 1 and count < MOST_PULLERS:
             credit -= 1
             tape.pullers[count] = place
