@@ -199,9 +199,8 @@ def fit_heads(
         ]
     with progress.task("Calibrating probabilities"):
         sample = Sample(*map(np.concatenate, zip(*samples, strict=True)))
-        calibrator, shift, missing = fit_calibrator(
-            sample, len(whole.relations), share, options.missing, plan.seed
-        )
+        counts = np.bincount(whole.facts[hidden, 1], minlength=len(whole.relations))
+        calibration, missing = fit_calibrator(sample, counts, share, options.missing, plan.seed)
     chosen = next(
         (results[name] for name, net in rivals.items() if net is combiner), results["combiner"]
     )
@@ -213,4 +212,4 @@ def fit_heads(
         "parts_mrr": {name: float(results[name].mean()) for name in alone if name in results},
         "missing": missing,
     }
-    return Heads(combiner, calibrator, shift), quality
+    return Heads(combiner, calibration), quality

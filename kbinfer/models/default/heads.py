@@ -11,15 +11,21 @@ from kbinfer.graph import owners
 from kbinfer.models.default.evidence import SHARES, Lists, by_list, log_shares, starts_of
 from kbinfer.models.mlp import Mlp
 
-_SUREST_ODDS = 7.0  # log-odds; no amount of evidence makes an absent fact certain
+# Log-odds above _SURE gain ever more slowly, by _SUREST at most: an absent fact is never certain.
+_SURE, _SUREST = 3.0, 3.0
+
+
+class Calibration(NamedTuple):
+    """See `fit_calibrator`: the network for q, c by relation, and the curve from q / c to odds."""
+
+    network: Mlp
+    ceiling: np.ndarray
+    curve: np.ndarray
 
 
 class Heads(NamedTuple):
-    """`shift`, by relation, turns log-odds on the training view into those on the whole graph."""
-
     combiner: Mlp
-    calibrator: Mlp
-    shift: np.ndarray
+    calibration: Calibration
 
 
 def blended(outputs: Any, evidence: Any) -> Any:
@@ -49,8 +55,22 @@ def rising(outputs: Any, scores: Any) -> Any:
     return outputs[..., 0] + curve + 0.05 * scores
 
 
-def probabilities(heads: Heads, lists: Lists, step: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    owner = owners(lists.start)
-    outputs = heads.calibrator(digest(lists, scores), step).astype(np.float64)[owner]
-    odds = rising(outputs, scores.astype(np.float64)) + heads.shift[step // 2][owner]
-    return 1 / (1 + np.exp(-odds.clip(-700)) + np.exp(-_SUREST_ODDS))
+def log_chance(odds: np.ndarray) -> np.ndarray:
+    return -np.logaddexp(0, -odds)
+
+
+def truth_odds(curve: np.ndarray, log_ratio: np.ndarray) -> np.ndarray:
+    """Return log-odds that follow q / c while that is small, and rise steeply as it nears 1."""
+    ratio = np.exp(log_ratio)
+    return curve[0] * log_ratio + curve[1] + curve[2] * ratio + curve[3] * ratio**3
+
+
+def probabilities(
+    calibration: Calibration, lists: Lists, step: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    owner, (network, ceiling, curve) = owners(lists.start), calibration
+    outputs, ceiling = network(digest(lists, scores), step)[owner], ceiling[step // 2][owner]
+    chance = log_chance(rising(outputs.astype(np.float64), scores.astype(np.float64)))
+    odds = truth_odds(curve, chance - np.log(ceiling)) + np.log1p(-ceiling)
+    over = odds.clip(_SURE) - _SURE
+    return np.exp(log_chance(odds - over + _SUREST * over / (over + _SUREST)))

@@ -11,13 +11,17 @@ from kbinfer.models.base import Answers, Explanations
 from kbinfer.models.default.auditor import Audit, Auditor
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
-from kbinfer.models.default.heads import Heads, combine, probabilities
+from kbinfer.models.default.heads import Calibration, Heads, combine, probabilities
 from kbinfer.models.default.plan import Plan
 from kbinfer.models.mlp import Mlp
 from kbinfer.models.reasons import Explainer
 from kbinfer.vocabulary import Packed, Vocabulary
 from kbinfer.walks.learned.network import Network
 from kbinfer.walks.rules import RuleBook
+
+
+def _with_network(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"network": Mlp(**state["network"])}
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,8 @@ class DefaultModel:
                 RuleBook(**parts["rules"]),
                 parts["embedding"] and Embedding(**parts["embedding"]),
             ),
-            Heads(Mlp(**heads["combiner"]), Mlp(**heads["calibrator"]), heads["shift"]),
-            auditor and Auditor(**auditor | {"network": Mlp(**auditor["network"])}),
+            Heads(Mlp(**heads["combiner"]), Calibration(**_with_network(heads["calibration"]))),
+            auditor and Auditor(**_with_network(auditor)),
             state["summary"],
         )
 
@@ -73,7 +77,7 @@ class DefaultReasoner:
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         lists, heads = self._gatherer.gather(questions, at_least), self.model.heads
         scores = combine(heads.combiner, lists, questions.step)
-        chance = probabilities(heads, lists, questions.step, scores)
+        chance = probabilities(heads.calibration, lists, questions.step, scores)
         owner = owners(lists.start)
         order = sort_order(owner, lists.entity)
         repeated = (np.diff(owner[order], prepend=-1) == 0) & (
