@@ -26,17 +26,17 @@ class Cost(NamedTuple):
         return json.loads(self.output)
 
 
-def run(*command: object, folder: Path | None = None) -> Cost:
+def run(*command: object, folder: Path | None = None, success: int = 0) -> Cost:
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(
             list(map(str, command)), stdout=output, stderr=errors, cwd=folder
         )
         _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
+        process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         errors.seek(0)
-        if status:
+        if process.returncode != success:
             sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
         return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, output.read())
 
