@@ -22,6 +22,12 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(usual)
 
 
+def converted(values: np.ndarray, into: np.ndarray) -> np.ndarray:
+    """Copy to another precision, which torch does ten times as fast as NumPy."""
+    torch.from_numpy(into).copy_(torch.from_numpy(values))
+    return into
+
+
 def minibatches(
     count: int, size: int, steps: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ from kbinfer.errors import InputError, StoreError
 
 _CONNECT_SECONDS = 3
 _RETRY_SECONDS = 5
+_SERVER_REMEDY = "Check the server's free disk space, memory and log, and try again."
 
 
 class Address(NamedTuple):
@@ -99,7 +100,8 @@ class Connection:
                 raise InputError(
                     "This query writes to the database. Add --write to allow that."
                 ) from error
-            raise StoreError(f"Neo4j says: {error.message}") from error
+            remedy = "" if isinstance(error, exceptions.ClientError) else f" {_SERVER_REMEDY}"
+            raise StoreError(f"Neo4j says: {error.message}{remedy}") from error
         except (exceptions.DriverError, ValueError) as error:
             raise StoreError(
                 f"Cannot reach Neo4j at {uri}: {_root(error)}. "

@@ -118,18 +118,22 @@ class Gatherer:
         pool = int32(pool[np.argsort(-rate[pool])])
         return pool, np.sort(pool[self.vector_of[pool] >= 0])
 
+    def widths(self, questions: Questions, at_least: int = 0) -> np.ndarray:
+        """Return the most candidates for each question. One with many answers expects many more."""
+        known = fans(self.graph.adjacency, questions.entity, questions.step)
+        width = np.maximum(np.minimum(self.plan.width + 2 * known, _WIDEST), at_least)
+        return np.minimum(width, self.graph.size)
+
     def gather(self, questions: Questions, at_least: int = 0) -> Lists:
         """This is fastest when questions of one step stand together."""
-        known = fans(self.graph.adjacency, questions.entity, questions.step)
-        natural = np.maximum(np.minimum(self.plan.width + 2 * known, _WIDEST), at_least)
-        natural = np.minimum(natural, self.graph.size)
+        natural = self.widths(questions, at_least)
         start = offsets(natural + np.diff(questions.start))
         owner = owners(start)
         own = np.arange(start[-1]) - start[owner] < natural[owner]
         lists = Shortlists(start, natural, np.full(start[-1], -1, np.int32))
         lists.entity[~own] = questions.answer
         self._propose(questions, lists)
-        walked = self._walk(questions, lists, known)
+        walked = self._walk(questions, lists)
         filled = (lists.entity >= 0) & (~own | self._admissible(questions, owner, lists.entity))
         owner, own = owner[filled], own[filled]
         start = offsets(np.bincount(owner, minlength=len(natural)))
@@ -187,10 +191,11 @@ class Gatherer:
                     share,
                 )
 
-    def _walk(self, questions: Questions, lists: Shortlists, known: np.ndarray) -> np.ndarray:
+    def _walk(self, questions: Questions, lists: Shortlists) -> np.ndarray:
         net = self.parts.walks
         if net is None:
             return np.zeros((len(lists.entity), OUTPUTS), np.float32)
+        known = fans(self.graph.adjacency, questions.entity, questions.step)
         wanted = np.maximum(_LEADS, lists.natural + np.minimum(known, _WIDEST)).tolist()
         leads = [
             self._pool(step)[0][:n] for step, n in zip(questions.step.tolist(), wanted, strict=True)
@@ -212,8 +217,9 @@ class Gatherer:
         x, embedding = lists.evidence, self.parts.embedding
         source, vector = self.vector_of[questions.entity], self.vector_of[lists.entity]
         known = (source[owner] >= 0) & (vector >= 0)
-        for back in (False, True) if embedding else ():
-            assert embedding
+        for back in (False, True):
+            if embedding is None:
+                break
             probes = embedding.probes(source, questions.step, back)
             raw = inner_products(probes, owner, embedding.entities, vector.clip(0))
             x[:, RAW_EMBEDDED + back] = raw

@@ -17,7 +17,7 @@ from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.fit_auditor import fit_auditor
 from kbinfer.models.default.fit_embedding import EmbeddingTrainer, check_device
-from kbinfer.models.default.fit_heads import fit_heads
+from kbinfer.models.default.fit_heads import SPARE, fit_heads
 from kbinfer.models.default.fit_rules import empty_book, fact_steps, fit_rules
 from kbinfer.models.default.fit_walks import fit_walks
 from kbinfer.models.default.model import DefaultModel
@@ -29,7 +29,6 @@ from kbinfer.walks.between import PathSource
 from kbinfer.walks.slots import Slots
 
 FEWEST_FACTS = 100
-_SPARE = 0.1
 _FEWEST_SPARE = 4
 
 Job = tuple[str, int, Callable[[Advance], Any]]  # label, units of work, function
@@ -95,7 +94,7 @@ def fit(
     plan, rng = Plan.of(graph, holdout, options, parts), np.random.default_rng([options.seed, 0])
     candidates = rng.permutation(np.flatnonzero(holdout.eligible))
     spare = np.zeros(len(graph.facts), bool)
-    spare[candidates[: round(_SPARE * len(candidates))]] = True
+    spare[candidates[: round(SPARE * len(candidates))]] = True
     if holdout.hide(spare).sum() < _FEWEST_SPARE:
         holdout = replace(holdout, strangers=False)
     hidden = holdout.hide(spare)
@@ -136,7 +135,7 @@ def fit(
 
     view = Gatherer(rest, fitted, plan, np.arange(graph.size))
     with torch_threads(1):
-        heads, quality = fit_heads(view, graph, hidden, _SPARE, steps, targets, options, progress)
+        heads, quality = fit_heads(view, graph, hidden, steps, targets, options, progress)
     summary = {
         "effort": str(options.effort),
         "facts": len(graph.facts),

@@ -20,7 +20,7 @@ from kbinfer.models.mlp import Mlp
 from kbinfer.options import ERROR_RATE
 from kbinfer.parallel import batches
 from kbinfer.progress import Advance
-from kbinfer.walks.audit import TOKEN_BITS
+from kbinfer.walks.audit import BAG_SIZE, BAGS, NUMBERS, TOKEN_BITS
 from kbinfer.walks.lookup import int32, stored
 from kbinfer.walks.rows import table
 from kbinfer.walks.slots import Slots
@@ -110,12 +110,12 @@ def fit_auditor(
         oriented(facts, fact_steps),
         np.where(replaces[:, None], oriented(origin, fact_steps), -1),
     )
-    slots, longest, measured = Slots.of(graph), 6 if plan.sparse else 3, []
+    slots, longest = Slots.of(graph), 6 if plan.sparse else 3
+    numbers = np.empty((len(edges), NUMBERS), np.float32)
+    bags = np.empty((len(edges), BAGS, BAG_SIZE), np.int32)
     for part in batches(len(edges), 8192):
-        measured.append(measure(graph, slots, edges[part], hide[part], longest))
+        numbers[part], bags[part] = measure(graph, slots, edges[part], hide[part], longest)
         advance(plan.audited_facts * (part.stop - part.start) // len(edges))
-    numbers, bags = map(np.concatenate, zip(*measured, strict=True))
-    del measured
 
     head, fold = int32(np.array([-1, *(own[3] for own in _KINDS)])[kind]), fold_of(origin)
     sizes = np.bincount(kind, minlength=len(_KINDS) + 1).clip(1)
@@ -131,7 +131,7 @@ def fit_auditor(
         net = fit_mlp(
             net, loss, ((x[rows], facts[rows, 1], kind[rows]) for rows in drawn), steps, 1e-2, 0.1
         )
-        odds = np.concatenate([net(x[part], facts[part, 1]) for part in batches(len(x), 65_536)])
+        odds = np.concatenate([net(x[part], facts[part, 1]) for part in batches(len(x), 16_384)])
         shares = _shares(odds[:count])
         scores = mixed(odds, shares)
         kept = np.flatnonzero(

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from kbinfer.models.default.evidence import SHARES, Lists, by_list, forget_embedding
 from kbinfer.models.default.heads import blended
-from kbinfer.models.fit_mlp import Forward, fit_mlp, minibatches
+from kbinfer.models.fit_mlp import Forward, converted, fit_mlp, minibatches
 from kbinfer.models.mlp import Mlp
 from kbinfer.walks.learned.training import ANSWERS_POWER
 
@@ -21,7 +21,7 @@ _UNEMBEDDED = 0.05  # lists shown without their embeddings, as new entities will
 
 def fixed_blend(lists: Lists, steps: int, weights: list[float], seed: int) -> Mlp:
     """Return the combiner that only weighs the parts' log-probabilities."""
-    sample = lists.evidence[:: 1 + len(lists.evidence) // 50_000]
+    sample = lists.evidence[:: 1 + len(lists.evidence) // 50_000].astype(np.float32)
     outputs = [0, *(weight / 0.3 for weight in weights)]
     return Mlp.initial(sample, steps, 64, outputs, np.random.default_rng([seed, 4]))
 
@@ -62,7 +62,7 @@ def fit_combiner(start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, 
     chosen = np.flatnonzero(answers)
     if len(chosen) == 0:
         return start
-    guess = lists.evidence[:, :SHARES] @ (0.3 * start.last_bias[1:])
+    guess = lists.evidence[:, :SHARES].astype(np.float32) @ (0.3 * start.last_bias[1:])
     appeal = np.exp(0.6 * guess, dtype=np.float64) * ~right
     weight = (answers**ANSWERS_POWER / np.clip(answers, 1, _RIGHT)).astype(np.float32)
     size = 64 if len(chosen) > 4000 else 16
@@ -80,6 +80,7 @@ def fit_combiner(start: Mlp, lists: Lists, step: np.ndarray, right: np.ndarray, 
             for batch in minibatches(len(chosen), size, per_epoch, rng):
                 taken = chosen[batch]
                 x = lists.evidence[rows[taken].ravel()]
+                x = converted(x, np.empty(x.shape, np.float32))
                 forget_embedding(x, np.repeat(rng.random(len(taken)) < _UNEMBEDDED, rows.shape[1]))
                 yield (
                     x.reshape(len(taken), -1, x.shape[1]),

@@ -31,7 +31,7 @@ _DAMPING = 0.1
 
 
 class Moments(NamedTuple):
-    """Sums of squared gradients, shaped like the network."""
+    """Sums of squared gradients: by weight, but only by row for the large `own` table."""
 
     shared: np.ndarray
     own: np.ndarray
@@ -39,7 +39,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, net: Network) -> "Moments":
-        return cls(table(len(net.shared)), table(len(net.own)), table(len(net.matrices)))
+        return cls(
+            table(len(net.shared)), np.zeros(len(net.own), np.float32), table(len(net.matrices))
+        )
 
 
 class Lesson(NamedTuple):
@@ -84,9 +86,11 @@ def _descend(net: Network, moments: Moments, weights: Weights, lesson: Lesson) -
     credit_asked_rows(net, weights)
     for row in weights.used[: weights.status[0]]:
         change = load(weights.gradient, row)
-        if dot(change, change) > 0:
+        square = dot(change, change) / WIDTH
+        if square > 0:
             own = own_row(net, weights.status[1], row)
-            _adagrad(net.own, moments.own, own, change, lesson.own_rate)
+            moments.own[own] = moment = moments.own[own] * _MEMORY + square
+            accumulate(net.own, own, change * (-lesson.own_rate / np.sqrt(moment + _DAMPING)))
             _adagrad(net.shared, moments.shared, row, change, lesson.rate)
             store(weights.gradient, row, 0)
     for row in range(len(net.matrices)):
