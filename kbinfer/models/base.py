@@ -40,10 +40,14 @@ class Answers(NamedTuple):
 
 
 class Explanations(NamedTuple):
-    """paths: each fact's first path, as names with arrows between them, or []."""
+    """paths: each fact's first path, as names with arrows between them, or [].
+
+    patterned: whether that path is of a learned type.
+    """
 
     reasons: list[list[str]]
     paths: list[list[str]]
+    patterned: np.ndarray
     walk_probability: np.ndarray
     embedding_score: np.ndarray
 

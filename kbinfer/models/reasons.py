@@ -24,8 +24,10 @@ class Explainer:
     def _labels(self) -> list[str]:
         return short_names(self._graph.relations.tolist())
 
-    def explain(self, facts: np.ndarray) -> tuple[list[list[str]], list[list[str]], np.ndarray]:
-        """Return each fact's reasons, its first path, and the walk probability along that."""
+    def explain(
+        self, facts: np.ndarray
+    ) -> tuple[list[list[str]], list[list[str]], np.ndarray, np.ndarray]:
+        """Return all of `Explanations` but the embedding's scores."""
         graph, found = self._graph, reasons.Found.of(len(facts))
         if not hasattr(self._local, "desk"):
             self._local.desk = Trails.of(reasons.BUDGET), reasons.Search.of(graph.size)
@@ -56,7 +58,7 @@ class Explainer:
         weak = np.flatnonzero(strongest < _CONVINCING)
         for i, text in zip(weak.tolist(), self._frequencies(facts[weak]), strict=True):
             texts[i].append(text)
-        return texts, paths, found.probability[:, 0].clip(max=1)
+        return texts, paths, found.rule[:, 0] >= 0, found.probability[:, 0].clip(max=1)
 
     def _frequencies(self, facts: np.ndarray) -> list[str]:
         """Say how common each fact's answer is for its relation."""

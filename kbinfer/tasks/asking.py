@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kbinfer.graph import Questions, as_facts, owners
+from kbinfer.graph import Questions, as_facts, oriented, owners
 from kbinfer.models.base import Answers, Reasoner
 from kbinfer.parallel import batches, in_parallel
 
@@ -44,3 +44,16 @@ def allowed(facts: np.ndarray, excluded: np.ndarray) -> np.ndarray:
         return np.ones(len(facts), bool)
     asked, known = (np.ascontiguousarray(rows, np.int32).view("V12") for rows in (facts, excluded))
     return ~np.isin(asked.ravel(), known.ravel())
+
+
+def absent_probability(reasoner: Reasoner, facts: np.ndarray, threads: int) -> np.ndarray:
+    """Return the chance of each fact that is not stored: the number that `infer` gives it."""
+    edges = oriented(facts, reasoner.model.fact_steps)
+    known, chances = [np.zeros((0, 3), np.int32)], [np.zeros(0)]
+    for _, batch, answers in ask_all(reasoner, Questions.of(edges), threads):
+        known.append(facts_of(batch, answers))
+        chances.append(answers.probability)
+    _, which = np.unique(np.concatenate([*known, facts]), axis=0, return_inverse=True)
+    chance = np.zeros(len(which))
+    chance[which[: len(which) - len(facts)]] = np.concatenate(chances)
+    return chance[which[len(which) - len(facts) :]]

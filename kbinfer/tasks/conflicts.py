@@ -14,6 +14,7 @@ WRONG_KIND, SECOND_VALUE, REVERSED = "wrong-kind", "second-value", "reversed"
 _FEWEST = 10  # facts or entities behind a statement
 _RARE = 0.05
 _USUAL = 0.9
+_MOSTLY = 0.7
 _MISFITS = 0.25  # of an entity's facts may be errors themselves
 _CYCLE_SEARCH = 100  # entities
 _SAMPLED_FACTS = 200
@@ -33,15 +34,20 @@ class Conflicts:
     """A fact that is stored never counts as evidence about itself."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self.graph = graph
         self.labels = short_names(graph.relations.tolist())
         self._holders = cache(self._count_holders)
         self._shared = cache(self._count_shared)
         self._cycles = cache(self._count_cycles)
 
+    def stated(self, fact: np.ndarray) -> list[str]:
+        """Return a fact as a path: two names with an arrow between them."""
+        names = self.graph.names
+        return [names[fact[0]], arrow(self.labels[fact[1]], False), names[fact[2]]]
+
     def _count_holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the entities that have `step`, and how often."""
-        return np.unique(self._graph.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
+        return np.unique(self.graph.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
 
     def _count_shared(self, held: int, step: int) -> tuple[int, int]:
         """Return how many holders of `held` also have `step`, and their edges of it."""
@@ -54,7 +60,7 @@ class Conflicts:
         before, queue = {object_: object_}, deque([object_])
         while queue and len(before) < _CYCLE_SEARCH and subject not in before:
             node = queue.popleft()
-            for target in self._graph.neighbours(node, 2 * relation)[:_CYCLE_SEARCH].tolist():
+            for target in self.graph.neighbours(node, 2 * relation)[:_CYCLE_SEARCH].tolist():
                 if target not in before:
                     before[target] = node
                     queue.append(target)
@@ -64,7 +70,7 @@ class Conflicts:
         return chain
 
     def _count_cycles(self, relation: int) -> tuple[int, int]:
-        facts = self._graph.facts_of(relation)
+        facts = self.graph.facts_of(relation)
         sample = facts[:: 1 + len(facts) // _SAMPLED_FACTS].tolist()
         return sum(bool(self._way_back(*fact)) for fact in sample), len(sample)
 
@@ -77,7 +83,7 @@ class Conflicts:
         if not chain:
             return None
         label, (cycles, sampled) = self.labels[relation], self._cycles(relation)
-        path = [part for node in chain for part in (arrow(label, False), self._graph.names[node])][
+        path = [part for node in chain for part in (arrow(label, False), self.graph.names[node])][
             1:
         ]
         way = " ".join(path)
@@ -94,13 +100,13 @@ class Conflicts:
         )
 
     def _others(self, entity: int, step: int, target: int) -> np.ndarray:
-        values = self._graph.neighbours(entity, step)
+        values = self.graph.neighbours(entity, step)
         return values[values != target]
 
     def wrong_kind(self, entity: int, step: int, target: int) -> Conflict | None:
         """Object if nearly all facts of the entity have steps that rarely go with this one."""
-        first, steps, start = self._graph.adjacency[:3]
-        values, facts = self._graph.neighbours(entity, step), len(self._graph.facts_of(step // 2))
+        first, steps, start = self.graph.adjacency[:3]
+        values, facts = self.graph.neighbours(entity, step), len(self.graph.facts_of(step // 2))
         if (values != target).any():
             return None
         records, fitting, others = [], 0, 0
@@ -119,7 +125,7 @@ class Conflicts:
             return None
         _, both, peers, held = min(records)
         text = (
-            f"{self._graph.names[entity]} is the {_ROLES[held % 2]} of [{self.labels[held // 2]}]; "
+            f"{self.graph.names[entity]} is the {_ROLES[held % 2]} of [{self.labels[held // 2]}]; "
             f"{both:,} of the {peers:,} other such entities {'is' if both == 1 else 'are'} "
             f"the {_ROLES[step % 2]} of [{self.labels[step // 2]}]"
         )
@@ -130,7 +136,7 @@ class Conflicts:
         single = int((counts == 1).sum())
         if len(others) == 0 or len(counts) < _FEWEST or single < _USUAL * len(counts):
             return None
-        names = self._graph.names
+        names = self.graph.names
         hop = arrow(self.labels[step // 2], bool(step % 2))
         text = (
             f"{names[entity]} {hop} {', '.join(names.take(others[:3]))} is stored too; "
@@ -138,6 +144,11 @@ class Conflicts:
             f"{_ROLES[step % 2]}s have just one"
         )
         return Conflict(SECOND_VALUE, text, None, [names[entity], hop, names[others[0]]])
+
+    def takes_one(self, step: int) -> bool:
+        """Return whether most slots of `step` have one value, so that another would replace it."""
+        counts = self._holders(step)[1]
+        return bool((counts == 1).sum() >= _MOSTLY * len(counts))
 
     def could_turn(self, subject: int, relation: int, object_: int) -> bool:
         """Return whether the relation has a direction, and each end suits the other's place."""

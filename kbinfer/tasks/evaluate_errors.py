@@ -10,8 +10,8 @@ from kbinfer.models.registry import fit_doubter
 from kbinfer.options import ErrorKind
 from kbinfer.progress import Progress
 from kbinfer.tasks.anomalies import most_doubtful
+from kbinfer.tasks.asking import absent_probability
 from kbinfer.tasks.planting import plant
-from kbinfer.tasks.predict import absent_probability
 
 _PLANTED = 0.05
 _PULL = 3.0  # of a relation's weights towards the common ones

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from kbinfer.graph import Questions, oriented, owners
+from kbinfer.graph import Questions, owners
 from kbinfer.models.base import Reasoner
 from kbinfer.progress import Advance
 from kbinfer.tasks import verdicts
-from kbinfer.tasks.asking import allowed, ask_all, facts_of
+from kbinfer.tasks.asking import absent_probability, allowed, ask_all, facts_of
 from kbinfer.tasks.findings import fact_table, with_reasons
 
 UNKNOWN = -1
@@ -24,19 +24,6 @@ class Wanted(NamedTuple):
     error_rate: float
     excluded: np.ndarray
     threads: int
-
-
-def absent_probability(reasoner: Reasoner, facts: np.ndarray, threads: int) -> np.ndarray:
-    """Return the chance of each fact that is not stored: the number that `infer` gives it."""
-    edges = oriented(facts, reasoner.model.fact_steps)
-    known, chances = [np.zeros((0, 3), np.int32)], [np.zeros(0)]
-    for _, batch, answers in ask_all(reasoner, Questions.of(edges), threads):
-        known.append(facts_of(batch, answers))
-        chances.append(answers.probability)
-    _, which = np.unique(np.concatenate([*known, facts]), axis=0, return_inverse=True)
-    chance = np.zeros(len(which))
-    chance[which[: len(which) - len(facts)]] = np.concatenate(chances)
-    return chance[which[len(which) - len(facts) :]]
 
 
 def stored_probability(odds_ratio: np.ndarray, error_rate: float) -> np.ndarray:

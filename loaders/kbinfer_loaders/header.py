@@ -130,12 +130,14 @@ def find_layout(
                     "Give the columns' numbers with --columns, such as 1,2,3."
                 )
             return Layout(tuple(positions[0] for positions in found), i + 1, len(row))
-        if sum(map(bool, row)) >= len(roles):  # not a title, so the data has begun
-            if sum(map(bool, found)) > 1 or {"relation", "predicate"} & set(map(_word, row)):
-                raise LoadError(
-                    f"{origin}:{numbers[i]}: this looks like a header, but does not name "
-                    f"{', '.join(roles)}. Give its names for them with --columns, or 1,2,3 if it "
-                    "is a fact."
-                )
+        begun = sum(map(bool, row)) >= len(roles)  # so this is no title
+        if sum(map(bool, found)) > 1 or (
+            begun and {"relation", "predicate"} & set(map(_word, row))
+        ):
+            raise LoadError(
+                f"{origin}:{numbers[i]}: this looks like a header, but does not name all of "
+                f"{', '.join(roles)}. Rename its columns, or choose them with --columns."
+            )
+        if begun:
             break
     return Layout(tuple(range(len(roles))), 0, len(roles))

@@ -88,7 +88,7 @@ def _shape_problems(layout: Layout, roles: Roles, separator: str, optional: bool
     fields, needed = pl.col("fields"), max(layout.positions) + 1
     kind = f"{_SHOWN.get(separator, separator)}-separated"
     short = pl.format(
-        f"expected {needed} {kind} fields, found {{}}. Give each row a {', '.join(roles)}",
+        f"expected {needed} {kind} fields, found {{}}. Each row needs: {', '.join(roles)}",
         fields.list.len(),
     )
     problems: list[pl.Expr] = [pl.when(fields.list.len() < needed - optional).then(short)]

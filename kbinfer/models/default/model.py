@@ -94,13 +94,12 @@ class DefaultReasoner:
         return np.flatnonzero(self._gatherer.promise(step)[1])
 
     def explain(self, facts: np.ndarray) -> Explanations:
-        reasons, paths, walk_probability = self._explainer.explain(facts)
         embedding, scores = self.model.parts.embedding, np.zeros(len(facts))
         if embedding:
             subject, object_ = self._gatherer.vector_of[facts[:, ::2].T]
             products = embedding.probes(subject, 2 * facts[:, 1]) * embedding.entities[object_]
             scores = products.sum(1, np.float64) * ((subject >= 0) & (object_ >= 0))
-        return Explanations(reasons, paths, walk_probability, scores)
+        return Explanations(*self._explainer.explain(facts), scores)
 
     def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         if self.model.auditor is None:

@@ -19,7 +19,7 @@ _REACH = 16_000  # walks go on until they could have met about this many entitie
 _SPENDING = {
     "budget": (12_000, 24_000, 16_000),  # edges a push
     "further": (0, 0, 1),  # pushes beyond those that the graph's density asks for
-    "visits": (80_000, 380_000, 600_000),  # questions that the walks learn from
+    "visits": (80_000, 410_000, 600_000),  # questions that the walks learn from
     "passes": (1.5, 4, 8),  # times that a fact is hidden from them
     "dimensions": (128, 256, 512),
     "embedding_rows": (400_000, 1_000_000, 3_000_000),
@@ -66,7 +66,7 @@ class Plan:
             seed=options.seed,
             sparse=sparse,
             pushes=min(max(round(reach), 2) + spend.further, 6),
-            budget=spend.budget // 2 if sparse else spend.budget,
+            budget=spend.budget // 3 if sparse else spend.budget,
             answer_budget=2 * spend.budget,
             hidden_share=0.04 if sparse else 0.1,
             visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
