@@ -15,7 +15,7 @@ from kbinfer.files import load_arrays, save_arrays
 from kbinfer.graph import Graph
 from kbinfer.store.database import JOURNAL
 from kbinfer.vocabulary import Vocabulary
-from kbinfer_loaders.spool import Spooled
+from kbinfer_loaders.spool import Spooled, save_frame
 
 MOST_RELATIONS = 65_000  # Neo4j has 65,536 relationship types, and kbinfer needs a few
 _PARSERS: dict[str, Any] = {
@@ -116,8 +116,8 @@ class Journal:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
         save_arrays(draft / "graph.arrays", content.graph.state())
-        content.names.write_parquet(draft / "names.parquet")
-        content.properties.write_parquet(draft / "properties.parquet")
+        save_frame(content.names, draft / "names.parquet")
+        save_frame(content.properties, draft / "properties.parquet")
         (draft / "notes.json").write_text(json.dumps(notes))
         draft.rename(self.folder)
 

@@ -1,6 +1,7 @@
 """Reads sources to their end into a folder, so memory stays flat and nothing is half loaded."""
 
 import hashlib
+import io
 import json
 import shutil
 from collections import Counter
@@ -43,6 +44,13 @@ class Spooled:
     properties: pl.LazyFrame
     rejects: pl.LazyFrame
     left_out: Counter[str]
+
+
+def save_frame(frame: pl.DataFrame, path: Path) -> None:
+    """Write through Python, so that a full disk is an OSError and not a Parquet fault."""
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4")
+    path.write_bytes(buffer.getbuffer())
 
 
 def _scan(folders: list[Path], kind: str) -> pl.LazyFrame:
@@ -108,7 +116,7 @@ def _spool_one(
                     frame = (
                         frame.with_columns(source=pl.lit(origin)) if kind == "rejects" else frame
                     )
-                    frame.write_parquet(folder / f"{kind}-{number:08}.parquet", compression="lz4")
+                    save_frame(frame, folder / f"{kind}-{number:08}.parquet")
                     rows += len(frame) * (kind != "rejects")
                     advance(len(frame))
             left_out.update(batch.left_out or {})
