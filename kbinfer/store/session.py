@@ -105,7 +105,7 @@ class Connection:
         except (exceptions.DriverError, ValueError) as error:
             raise StoreError(
                 f"Cannot reach Neo4j at {uri}: {_root(error)}. "
-                "Check the address and that the server runs, then try again."
+                "Check the address, its TLS setting (+s or +ssc) and that the server runs."
             ) from error
 
     def require_writable(self) -> None:
