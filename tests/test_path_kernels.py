@@ -112,6 +112,7 @@ def test_a_reason_is_the_likeliest_real_path_with_the_fact_hidden(seed):
         matching = {t: p for t, p in trails_from(edges, s, path).items() if t[-1] == o}
         assert (found.rule[i, 0] == 0) == bool(matching)
         if matching:
+            assert found.instances[i, 0] == len(matching)
             assert found.probability[i, 0] == pytest.approx(sum(matching.values()))
             assert matching[tuple(found.nodes[i, 0, : len(path) + 1])] == pytest.approx(
                 max(matching.values())

@@ -41,15 +41,15 @@ class Explainer:
         names = iter(
             graph.names.take(found.nodes[shown][np.insert(found.paths[shown] >= 0, 0, True, 1)])
         )
-        for i, rule, path in zip(
-            owner, found.rule[shown].tolist(), found.paths[shown].tolist(), strict=True
-        ):
+        columns = (own[shown].tolist() for own in (found.rule, found.paths, found.instances))
+        for i, rule, path, instances in zip(owner, *columns, strict=True):
             hops = [arrow(self._labels[step // 2], step % 2) for step in path if step >= 0]
             parts = [next(names), *(part for hop in hops for part in (hop, next(names)))]
             text, paths[i] = " ".join(parts), paths[i] or parts
             if rule < 0:
                 texts[i].append(f"{text}; a shortest link between the two, but no learned pattern")
                 continue
+            text += f"; one of {instances:,} such paths" if instances > 1 else ""
             pairs, right = self._book.record[rule].tolist()
             texts[i].append(
                 f"{text}; this pattern holds for {percent(right, pairs)} of {pairs:,} sampled pairs"

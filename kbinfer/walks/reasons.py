@@ -38,13 +38,19 @@ class Found(NamedTuple):
     """
 
     probability: np.ndarray
+    instances: np.ndarray
     rule: np.ndarray
     paths: np.ndarray
     nodes: np.ndarray
 
     @classmethod
     def of(cls, facts: int) -> "Found":
-        shapes = (facts, SHOWN), (facts, SHOWN, LONGEST), (facts, SHOWN, LONGEST + 1)
+        shapes = (
+            (facts, SHOWN),
+            (facts, SHOWN),
+            (facts, SHOWN, LONGEST),
+            (facts, SHOWN, LONGEST + 1),
+        )
         return cls(np.zeros((facts, SHOWN)), *(np.full(shape, -1, np.int32) for shape in shapes))
 
 
@@ -121,12 +127,17 @@ def find(
             if count == SHOWN or precision < floor:
                 break
             path = book.paths[rule, 0]
-            chance = trace(graph, trails, source, path, sink, hidden, BUDGET, out.nodes[i, count])
+            chance, instances = trace(
+                graph, trails, source, path, sink, hidden, BUDGET, out.nodes[i, count]
+            )
             if chance > 0 and not _repeats(out.nodes[i], count, length_of(path)):
                 out.probability[i, count], out.rule[i, count] = chance, rule
+                out.instances[i, count] = instances
                 for depth in range(LONGEST):
                     out.paths[i, count, depth] = path[depth]
                 count, floor = count + 1, max(floor, _WEAKEST * precision)
         if count == 0 and source != sink and _connect(graph, search, hidden, out.paths[i, 0]):
             path, nodes = out.paths[i, 0], out.nodes[i, 0]
-            out.probability[i, 0] = trace(graph, trails, source, path, sink, hidden, BUDGET, nodes)
+            out.probability[i, 0] = trace(graph, trails, source, path, sink, hidden, BUDGET, nodes)[
+                0
+            ]

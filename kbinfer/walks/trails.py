@@ -163,8 +163,8 @@ def trace(
     hidden: Hidden,
     budget: int,
     nodes: np.ndarray,
-) -> float:
-    """Return P(source -> sink) along `path`, and put its likeliest instance in `nodes`.
+) -> tuple[float, int]:
+    """Return P(source -> sink) along `path`, and its instances. The likeliest goes in `nodes`.
 
     The last two steps meet in the middle, so hubs cost little there.
     """
@@ -172,17 +172,18 @@ def trace(
     last = path[length - 1]
     nodes[0], nodes[length] = source, sink
     if source == sink:
-        return 0.0
+        return 0.0, 0
     if length == 1:
         low, high = edge_span(graph, source, last)
         joined = holds(graph.target, low, high, sink) and barred(hidden, source, last) != sink
-        return 1 / visible_fan(graph, hidden, source, last, low, high) if joined else 0.0
+        fan = visible_fan(graph, hidden, source, last, low, high)
+        return (1 / fan, 1) if joined else (0.0, 0)
     near_low, near_high = edge_span(graph, sink, last ^ 1)
     if near_low == near_high:
-        return 0.0
+        return 0.0, 0
     start_at(trails, 0, source, 1.0)
     begin, end = follow(graph, trails, 1, path[: length - 2], hidden, budget, source)
-    step, total, likeliest = path[length - 2], 0.0, 0.0
+    step, total, likeliest, count = path[length - 2], 0.0, 0.0, 0
     for trail in range(begin, end):
         if passes(trails, trail, sink):
             continue
@@ -204,10 +205,10 @@ def trace(
             onward_low, onward_high = edge_span(graph, middle, last)
             mass = trails.mass[trail] / visible_fan(graph, hidden, node, step, low, high)
             mass /= visible_fan(graph, hidden, middle, last, onward_low, onward_high)
-            total += mass
+            total, count = total + mass, count + 1
             if mass > likeliest:
                 likeliest, at = mass, trail
                 nodes[length - 1] = middle
                 for depth in range(length - 2, 0, -1):
                     nodes[depth], at = trails.node[at], trails.parent[at]
-    return total
+    return total, count
