@@ -142,6 +142,15 @@ def test_a_wrong_address_password_or_database_names_its_cause(own_server, tmp_pa
     assert not path.exists()
 
 
+def test_nothing_is_loaded_into_a_graph_that_only_looks_loaded(own_server, fresh):
+    (uri, admin), base = own_server, fresh[1]
+    admin.cypher("CREATE CONSTRAINT FOR (e:Entity) REQUIRE e.id IS UNIQUE", write=True)
+    admin.cypher("CREATE (:Entity {id: 'a', name: 'Mine'})-[:r]->(:Entity {id: 'b'})", write=True)
+    assert base.connect(uri, allow_writes=True)["triples"] == 1
+    with pytest.raises(InputError, match="not made by"):
+        base.load(names={"a": "Overwritten"})
+
+
 def test_an_ambient_uri_redirects_nothing(own_server, fresh, monkeypatch):
     monkeypatch.setenv("NEO4J_URI", own_server[0])
     fresh[1].load([("a", "r", "b")])

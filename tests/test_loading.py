@@ -9,7 +9,7 @@ import pytest
 from conftest import cli, stored_triples
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_rdf import MARRIAGE
+from test_rdf import MARRIAGE, dump
 from test_tables import AWKWARD
 
 from kbinfer import InputError, StoreError
@@ -97,6 +97,12 @@ def test_names_properties_replace_and_undo(fresh, tmp_path):
     assert base.cypher(born, {"day": date(1879, 3, 14)}) == [
         {"name": 'Albert "A" É', "right": True}
     ]
+    (tmp_path / "more.nt").write_text(dump(("m.a", "type.object.type", "music.artist")))
+    base.load(tmp_path / "more.nt")
+    base.load(tmp_path / "dump.nt")
+    kept = base.cypher("MATCH (e {id: '/m/a'}) RETURN e.types AS types")
+    assert kept == [{"types": ["/people/person", "/music/artist"]}]
+    assert base.cypher(born, {"day": date(1879, 3, 14)})[0]["right"]
     cli(path, "load", "-", input="/m/a,knows,z\n")
     base.load(names={"z": "Zed", "stranger": "Nobody"})
     assert base.paths("zed", "/m/b")["path_types"]

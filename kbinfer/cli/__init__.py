@@ -29,10 +29,10 @@ def _globals_first(arguments: list[str]) -> list[str]:
 
 
 def _run(arguments: list[str]) -> int:
-    from kbinfer.cli import graph_commands, model_commands  # noqa: F401  (they register themselves)
-    from kbinfer.cli.app import app
-
     try:
+        from kbinfer.cli import graph_commands, model_commands  # noqa: F401  (they register themselves)
+        from kbinfer.cli.app import app
+
         app(_globals_first(arguments), prog_name="kbinfer")
     except SystemExit as ended:
         return int(ended.code or 0)

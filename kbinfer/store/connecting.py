@@ -17,6 +17,11 @@ RETURN labelsOrTypes[0], properties[0] ORDER BY properties[0]
 """
 
 
+def is_loaded(connection: Connection) -> bool:
+    """Return whether `load` has written to this database."""
+    return bool(connection.read("SHOW CONSTRAINTS YIELD name WHERE name = 'kbinfer_entity_id'"))
+
+
 def _inspect(connection: Connection, database: Database) -> Scope:
     default = Scope()
     labels = {record[0] for record in connection.read("CALL db.labels()")}
@@ -26,7 +31,7 @@ def _inspect(connection: Connection, database: Database) -> Scope:
         keys.setdefault(label, []).append(key)
     if not labels or (labels == {"Entity"} and "id" in keys.get("Entity", [])):
         return default
-    if connection.read("SHOW CONSTRAINTS YIELD name WHERE name = 'kbinfer_entity_id'"):
+    if is_loaded(connection):
         return default
     chosen = {}
     for label in sorted(labels & set(keys)):

@@ -41,6 +41,19 @@ def _typed(texts: list[str], datatypes: list[str | None]) -> Any:
     return values
 
 
+def merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Return the new properties, with the values that a node already has for them kept in front."""
+    result = dict(new)
+    for key in new.keys() & old.keys():
+        lists = [own if isinstance(own, list) else [own] for own in (old[key], new[key])]
+        values = [v.to_native() if hasattr(v, "to_native") else v for own in lists for v in own]
+        if len(set(map(type, values))) > 1:  # Neo4j stores no list of mixed types
+            values = [str(value) for value in values]
+        values = list({repr(value): value for value in values}.values())
+        result[key] = values if len(values) > 1 or isinstance(old[key], list) else values[0]
+    return result
+
+
 @dataclass(frozen=True)
 class Content:
     """`names` may also name entities that only the database has."""

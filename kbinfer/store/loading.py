@@ -19,7 +19,8 @@ from kbinfer.files import write_text
 from kbinfer.graph import Graph
 from kbinfer.parallel import batches
 from kbinfer.store import decisions, importer, runs, snapshot
-from kbinfer.store.content import Content, Journal, check_relation_count
+from kbinfer.store.connecting import is_loaded
+from kbinfer.store.content import Content, Journal, check_relation_count, merged
 from kbinfer.store.database import Database
 from kbinfer.store.session import quoted
 
@@ -52,6 +53,12 @@ def provenance(database: Database) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {}
 
 
+def _has_others_entities(database: Database) -> bool:
+    """A user's own graph may happen to be laid out like a loaded one."""
+    own = provenance(database) or database.journal.exists() or is_loaded(database.connection)
+    return not own and bool(database.read("MATCH (:Entity) RETURN 1 LIMIT 1"))
+
+
 def check_loadable(database: Database, replace: bool) -> None:
     if database.connected:
         if replace:
@@ -60,7 +67,7 @@ def check_loadable(database: Database, replace: bool) -> None:
                 "Load without it, or use a workspace of its own."
             )
         database.connection.require_writable()
-    if not database.scope.loaded:
+    if not database.scope.loaded or (database.connected and _has_others_entities(database)):
         raise InputError(
             "This graph was not made by `kbinfer load`, so nothing is loaded into it. "
             "Use another --workspace."
@@ -174,15 +181,18 @@ def _add_entities(database: Database, content: Content, stored: Graph) -> None:
             dict.fromkeys(["id", "old"], pl.String),
         )
         renamed = content.names.join(shown, "id").filter(pl.col("name") != pl.col("old"))
-        for rows in renamed.select("id", "name").iter_slices(_BATCH):
+        for batch in renamed.select("id", "name").iter_slices(_BATCH):
             database.write(
                 "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]",
-                rows=rows.rows(),
+                rows=batch.rows(),
             )
     properties = content.node_properties()
     while described := list(itertools.islice(properties, _BATCH)):
+        query = "MATCH (e:Entity) WHERE e.id IN $ids RETURN e.id, properties(e)"
+        old = dict(map(tuple, database.connection.read(query, ids=[id_ for id_, _ in described])))
+        rows = [(id_, merged(old[id_], new)) for id_, new in described]
         database.write(
-            "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e += row[1]", rows=described
+            "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e += row[1]", rows=rows
         )
 
 
