@@ -16,7 +16,8 @@ CALL {
   WITH a, b, end, r, m, startNode(r) AS s, endNode(r) AS o
   WHERE m:Entity AND m <> end AND ($types IS NULL OR type(r) IN $types)
     AND NOT [s.id, type(r), o.id] IN $hidden
-    AND (m IN [a, b] OR COUNT { (m)--() } - COUNT { (m)-[:INFERRED|SUSPECT]-() } <= $hub)
+    AND (m IN [a, b] OR COUNT { (m)--() }
+      - COUNT { (m)-[:INFERRED|SUSPECT|KBINFER_MEMBER_OF|KBINFER_VECTOR]-() } <= $hub)
   WITH a, b, end, r, m ORDER BY m.id
   RETURN collect(CASE WHEN end = a THEN {fact: r, to: m} END) AS opening,
          collect(CASE WHEN end = b AND m <> a THEN {fact: r, from: m} END) AS closing

@@ -37,7 +37,8 @@ CALL {
   WITH a, b, hidden, around
   MATCH (a)-[r:!INFERRED&!SUSPECT]-(near)
   WHERE near:Entity AND near <> a AND near <> b AND NOT r IN hidden
-    AND COUNT { (near)--() } - COUNT { (near)-[:INFERRED|SUSPECT]-() } <= $hub
+    AND COUNT { (near)--() }
+      - COUNT { (near)-[:INFERRED|SUSPECT|KBINFER_MEMBER_OF|KBINFER_VECTOR]-() } <= $hub
   WITH a, b, hidden, around, [type(r), startNode(r) <> a] AS first, near
   ORDER BY near.id
   WITH a, b, hidden, around, first, collect(DISTINCT near) AS nears
@@ -57,7 +58,8 @@ CALL {
     RETURN far, start, near
   }
   WITH b, hidden, far, collect(start) AS starts
-  WHERE far:Entity AND COUNT { (far)--() } - COUNT { (far)-[:INFERRED|SUSPECT]-() } <= $hub
+  WHERE far:Entity AND COUNT { (far)--() }
+      - COUNT { (far)-[:INFERRED|SUSPECT|KBINFER_MEMBER_OF|KBINFER_VECTOR]-() } <= $hub
   MATCH (far)-[r:!INFERRED&!SUSPECT]-(b)
   WHERE NOT r IN hidden
   WITH DISTINCT far, starts, [type(r), endNode(r) <> b] AS last

@@ -9,7 +9,7 @@ import polars as pl
 from kbinfer.api.knowledge_base import KnowledgeBase
 from kbinfer.errors import InputError
 from kbinfer.graph import Graph
-from kbinfer.options import ErrorKind
+from kbinfer.options import Effort, ErrorKind
 from kbinfer.progress import Progress
 from kbinfer.tasks.planting import plant
 from kbinfer.workspace import Workspace
@@ -54,7 +54,7 @@ def demo(
     base = KnowledgeBase(workspace.path, threads=threads, progress=progress)
     try:
         loaded = base.load(given, names=names, replace=True)
-        trained, inferred = base.train(seed=seed), base.infer()
+        trained, inferred = base.train(effort=Effort.QUICK, seed=seed), base.infer()
         doubted = base.anomalies(top=len(planted), write=True)
     finally:
         base.stop()

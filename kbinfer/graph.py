@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kbinfer.vocabulary import Packed, Vocabulary
+from kbinfer_loaders import TEXT
 
 _TEXTS = ("ids", "names", "relations")
 BUCKETS = 16
@@ -52,6 +53,19 @@ def offsets(sizes: np.ndarray) -> np.ndarray:
 def owners(start: np.ndarray) -> np.ndarray:
     """Return, for each item of a list of lists, the list that holds it."""
     return np.repeat(np.arange(len(start) - 1), np.diff(start))
+
+
+def take_lists(start: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pick from a list of lists. Return where the `chosen` start now, and where their items were."""
+    sizes = start[chosen + 1] - start[chosen]
+    begins = offsets(sizes)
+    return begins, np.repeat(start[chosen] - begins[:-1], sizes) + np.arange(begins[-1])
+
+
+def pair_keys(facts: np.ndarray) -> np.ndarray:
+    """Return one number for the two ends of each row, whichever comes first."""
+    first, last = facts[:, 0].astype(np.int64), facts[:, -1].astype(np.int64)
+    return np.minimum(first, last) << 32 | np.maximum(first, last)
 
 
 def distinct_facts(facts: np.ndarray) -> np.ndarray:
@@ -137,9 +151,7 @@ class Questions(NamedTuple):
         return cls(entity[heads], step[heads], np.append(heads, len(answer)), answer.copy())
 
     def take(self, chosen: np.ndarray) -> "Questions":
-        sizes = self.start[chosen + 1] - self.start[chosen]
-        start = offsets(sizes)
-        items = np.repeat(self.start[chosen] - start[:-1], sizes) + np.arange(start[-1])
+        start, items = take_lists(self.start, chosen)
         return Questions(self.entity[chosen], self.step[chosen], start, self.answer[items])
 
     def without_answers(self) -> "Questions":
@@ -227,24 +239,44 @@ class Graph:
         return np.bincount(loops, minlength=len(self.relations)) > 0
 
     @cached_property
+    def fact_steps(self) -> np.ndarray:
+        """By relation, the step that starts at the end with more entities, so fewer answers."""
+        holders = np.bincount(self.adjacency.step, minlength=self.steps).reshape(-1, 2)
+        return (2 * np.arange(len(holders)) + (holders[:, 1] > holders[:, 0])).astype(np.int32)
+
+    @cached_property
     def _labelled_steps(self) -> np.ndarray:
         assert self.labels is not None
         used = np.zeros((self.labels.max(initial=0) + 1, self.steps), bool)
         used[self.labels[owners(self.adjacency.first)], self.adjacency.step] = True
         return used
 
+    @cached_property
+    def is_text(self) -> np.ndarray:
+        """By relation, whether its edges come from text."""
+        text = np.zeros(len(self.relations), bool)
+        text[self.relations.starting(TEXT)] = True
+        return text
+
+    @cached_property
+    def text_nodes(self) -> slice:
+        return self.ids.starting(TEXT)
+
     def suits(self, entity: np.ndarray, step: np.ndarray | int) -> np.ndarray:
-        """Return whether any entity with the label of each `entity` has its step."""
+        """Return whether each `entity` is no piece of text, and has a label that has its step."""
+        real = (entity < self.text_nodes.start) | (entity >= self.text_nodes.stop)
         return (
-            np.ones(len(entity), bool)
-            if self.labels is None
-            else self._labelled_steps[self.labels[entity], step]
+            real if self.labels is None else real & self._labelled_steps[self.labels[entity], step]
         )
 
     def neighbours(self, entity: int, step: int) -> np.ndarray:
         first, steps, start, target, _ = self.adjacency
         runs = first[entity] + np.flatnonzero(steps[first[entity] : first[entity + 1]] == step)
         return target[start[runs[0]] : start[runs[0] + 1]] if len(runs) else target[:0]
+
+    def holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the entities that have `step`, and how often."""
+        return np.unique(self.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
 
     def facts_of(self, relation: int) -> np.ndarray:
         return self.facts[self.relation_start[relation] : self.relation_start[relation + 1]]
@@ -253,6 +285,13 @@ class Graph:
         """Return the view that lacks the facts where the mask `hidden` is true."""
         facts = self.facts[~hidden]
         return replace(self, facts=facts, adjacency=Adjacency.of(facts, self.size))
+
+    def among(self, kept: np.ndarray) -> "Graph":
+        """Return the graph of the entities where the mask `kept` is true, numbered anew."""
+        facts, chosen = self.facts[kept[self.facts[:, ::2]].all(1)], np.flatnonzero(kept)
+        facts[:, ::2] = (kept.cumsum() - 1)[facts[:, ::2]]
+        ids, names = (Vocabulary.of(texts.take(chosen)) for texts in (self.ids, self.names))
+        return Graph(ids, names, self.relations, facts, Adjacency.of(facts, len(chosen)))
 
     def with_relations(self, relations: Vocabulary) -> "Graph":
         """Return the view that numbers relations as `relations` does, and has no others."""

@@ -12,6 +12,17 @@ class Effort(StrEnum):
 class ModelName(StrEnum):
     DEFAULT = "default"
     EMBEDDING = "embedding"
+    PRA = "pra"
+    RWR = "rwr"
+    FOIL = "foil"
+    NAIVE_BAYES = "naive-bayes"
+    FLOW = "flow"
+    MAJORITY = "majority"
+
+
+class Paths(StrEnum):
+    COMPILED = "compiled"
+    CYPHER = "cypher"
 
 
 class Format(StrEnum):
@@ -21,10 +32,13 @@ class Format(StrEnum):
     N_TRIPLES = "nt"
     N_QUADS = "nq"
     TURTLE = "ttl"
+    CONLLU = "conllu"
+    TEXT = "text"
 
 
 class Task(StrEnum):
     LINK = "link"
+    RELATION = "relation"
     TRIPLE = "triple"
     ANOMALY = "anomaly"
 
@@ -43,6 +57,8 @@ MOST_INFERRED = 100_000
 MOST_ANOMALIES = 20
 MOST_ANSWERS = 100_000
 ERROR_RATE = 0.01
+MAPPED = 50_000
+MOST_COMMUNITIES = 1_000_000
 HUB = 1000
 FANOUT = 25
 WORKSPACE = ".kbinfer"

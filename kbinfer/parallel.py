@@ -4,10 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
 
 
 def usable_cores() -> int:
@@ -35,3 +37,21 @@ def in_parallel(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+class Workers:
+    """Where bulk work runs: on this machine's threads, unless this is a `Cluster`."""
+
+    remote = False
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+    def map(
+        self, job: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """Yield job(shared, item) in order. All three must be picklable, and the job pure."""
+        return in_parallel(partial(job, shared), items, self.threads)
+
+    def close(self) -> None:
+        """Let go of the workers."""

@@ -1,11 +1,13 @@
 """Lists of strings held in two flat arrays, so that they can be memory-mapped."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+_FEW = 50  # a binary search costs about as much as hashing so many strings
 
 
 class Packed(NamedTuple):
@@ -51,8 +53,14 @@ class Vocabulary:
         at = bisect_left(self, text)
         return at if at < len(self) and self[at] == text else -1
 
-    def find_all(self, texts: Iterable[str]) -> np.ndarray:
+    def starting(self, prefix: str) -> slice:
+        """Return the positions of the strings that start with `prefix`."""
+        return slice(bisect_left(self, prefix), bisect_left(self, prefix + chr(0x10FFFF)))
+
+    def find_all(self, texts: Sequence[str]) -> np.ndarray:
         """Return the position of each text, or -1: int32."""
+        if len(texts) * _FEW < len(self):
+            return np.array([self.find(text) for text in texts], np.int32)
         position = {text: i for i, text in enumerate(self.tolist())}
         return np.array([position.get(text, -1) for text in texts], np.int32)
 

@@ -17,6 +17,7 @@ from kbinfer.models.default.fit_calibrator import ceiling_for, missing_for
 from kbinfer.models.holdout import Holdout
 from kbinfer.models.registry import fit_model, load_model, save_model
 from kbinfer.options import Effort, ErrorKind, ModelName
+from kbinfer.parallel import Workers
 from kbinfer.progress import SILENT
 from kbinfer.tasks.anomalies import anomalies
 from kbinfer.tasks.evaluate import evaluate_links, widened
@@ -60,7 +61,7 @@ def reasoner(model, people):
 
 @pytest.fixture(scope="module")
 def inferred(reasoner, model):
-    return infer(reasoner, model.targets, 0.5, 10**6, NONE, 2, SILENT)
+    return infer(reasoner, model.targets, 0.5, 10**6, NONE, Workers(2), SILENT)
 
 
 def test_inferred_facts_are_new_and_as_true_as_they_claim(inferred, world, given, model):
@@ -142,7 +143,7 @@ def test_evaluation_counts_unseen_entities_and_relations(model, people):
 
 
 def test_planted_errors_come_first_with_verdicts(reasoner, people, world):
-    found = anomalies(reasoner, people.facts, 40, 0.01, 2, SILENT)
+    found = anomalies(reasoner, people.facts, 40, 0.01, Workers(2), SILENT)
     assert len(triples_of(found) - triples_of(world.edges)) >= 34
     assert found["probability"].is_sorted()
     assert {"wrong-kind", "second-value"} <= set(found["verdict"])
@@ -186,7 +187,7 @@ def test_a_swapped_value_gets_its_correction(model, people, world):
 def test_one_thread_and_one_seed_give_one_model(tmp_path):
     graph = graph_of(generate(100, seed=3).edges)
     for name in "ab":
-        save_model(fit(graph, replace(QUICK, threads=1, seed=5)), tmp_path / name)
+        save_model(fit(graph, replace(QUICK, workers=Workers(1), seed=5)), tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
@@ -201,7 +202,7 @@ def test_embeddings_alone_beat_popularity_and_do_not_audit(people, monkeypatch):
 
 def test_a_graph_without_patterns_gets_no_confident_inference():
     graph = random_graph(0, entities=400, facts=3000)
-    assert len(infer(fit(graph).on(graph), np.arange(3), 0.5, 10**6, NONE, 2, SILENT)) < 5
+    assert len(infer(fit(graph).on(graph), np.arange(3), 0.5, 10**6, NONE, Workers(2), SILENT)) < 5
 
 
 @pytest.mark.parametrize(
@@ -217,9 +218,11 @@ def test_a_graph_without_patterns_gets_no_confident_inference():
 def test_degenerate_graphs_train_and_answer(triples):
     graph = Graph.from_triples(*map(list, zip(*triples, strict=True)))
     reasoner = fit(graph).on(graph)
-    assert infer(reasoner, reasoner.model.targets, 0.9, 100, NONE, 2, SILENT).is_empty()
+    assert infer(reasoner, reasoner.model.targets, 0.9, 100, NONE, Workers(2), SILENT).is_empty()
     assert (
-        anomalies(reasoner, graph.facts, 3, 0.01, 2, SILENT)["probability"].is_between(0, 1).sum()
+        anomalies(reasoner, graph.facts, 3, 0.01, Workers(2), SILENT)["probability"]
+        .is_between(0, 1)
+        .sum()
         == 3
     )
 

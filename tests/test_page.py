@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from kbinfer.parallel import Workers
 from kbinfer.progress import SILENT
 from kbinfer.report.files import save
 from kbinfer.tasks.anomalies import anomalies
@@ -28,7 +29,7 @@ def test_the_filters_work_and_names_stay_text(model, people, tmp_path):
         or shutil.which("google-chrome")
         or pytest.skip("no Chromium on PATH")
     )
-    table = anomalies(model.on(people), people.facts, 30, 0.01, 2, SILENT)
+    table = anomalies(model.on(people), people.facts, 30, 0.01, Workers(2), SILENT)
     table = table.with_columns(
         subject_name=table["subject_name"] + "<img src=x onerror='document.title=1'>"
     )

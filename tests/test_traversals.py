@@ -16,6 +16,11 @@ from kbinfer.walks.between import Bounds, CompiledPaths
 EXAMPLES = sorted(path.stem for path in (ROOT / "cypher" / "examples").glob("*.cypher"))
 
 
+def cypher_paths(base, graph, hidden):
+    hidden = zip(*graph.decode(graph.facts[hidden]), strict=True)
+    return CypherPaths(base._database, graph, hidden)
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     graph = random_graph(4, entities=30, facts=130)
@@ -40,16 +45,14 @@ def test_cypher_and_compiled_path_types_are_equal(small, bounds, hidden_share):
     for limit in (7, 10**6):
         expected = CompiledPaths(graph, hidden).path_types(pairs, bounds, limit)
         assert len(expected) >= 7
-        assert (
-            CypherPaths(base._database, graph, hidden).path_types(pairs, bounds, limit) == expected
-        )
+        assert cypher_paths(base, graph, hidden).path_types(pairs, bounds, limit) == expected
 
 
 @pytest.mark.parametrize("pair", [(0, 1), (2, 17), (20, 5), (11, 12)])
 def test_the_flow_graph_has_every_short_path_and_no_cycle_or_dead_end(small, pair):
     (base, graph), (a, b) = small, pair
     hidden = np.arange(len(graph.facts)) % 7 == 0
-    flow = CypherPaths(base._database, graph, hidden).flow_graph(a, b, Bounds(1000, 1000))
+    flow = cypher_paths(base, graph, hidden).flow_graph(a, b, Bounds(1000, 1000))
     found = {
         (
             graph.ids.find(e["source"]),

@@ -1,4 +1,4 @@
-"""`predict`, `infer`, `anomalies` and `paths`."""
+"""`predict`, `infer`, `anomalies`, `rules` and `paths`."""
 
 import contextlib
 from collections.abc import Sequence
@@ -9,13 +9,16 @@ import numpy as np
 import polars as pl
 
 from kbinfer.api.context import Context
+from kbinfer.api.writing import writer
 from kbinfer.errors import InputError, ModelError, UsageError
 from kbinfer.options import ModelName
-from kbinfer.store import repair, runs
-from kbinfer.store.traversals import CypherPaths
+from kbinfer.store import runs
+from kbinfer.store.session import quoted
+from kbinfer.store.traversals import ALL
 from kbinfer.tasks import anomalies as auditing
 from kbinfer.tasks import infer as inferring
 from kbinfer.tasks import predict as predicting
+from kbinfer.tasks import rules as wording
 from kbinfer.tasks.naming import Directory
 from kbinfer.walks.between import Bounds
 from kbinfer.wording import arrow, short_names
@@ -79,7 +82,8 @@ def predict(
     if not rows:
         raise InputError("No line could be answered. Name loaded entities and relations.")
     facts, refuted = np.array(rows, np.int32), view.judged(reasoner.graph, False)
-    wanted = predicting.Wanted(top, reasons, error_rate, refuted, context.threads)
+    source = context.paths(view, reasoner.graph)
+    wanted = predicting.Wanted(top, reasons, error_rate, refuted, context.threads, source)
     with (
         contextlib.nullcontext(lambda _: None)
         if strict
@@ -89,38 +93,29 @@ def predict(
     return table.with_columns(query=np.array(lines)[table["query"].to_numpy()])
 
 
-def _writer(context: Context, write: bool) -> contextlib.AbstractContextManager[None]:
-    return repair.writing(context.database) if write else contextlib.nullcontext()
-
-
-def _write(
-    context: Context, kind: str, name: ModelName, table: pl.DataFrame, covered: list[str]
-) -> tuple[str, int]:
-    written = runs.write(context.database, kind, name, table, covered)
-    context.view()  # spares the next command the new snapshot
-    return written
-
-
 def infer(
     context: Context, name: ModelName, relations: Sequence[str], floor: float, top: int, write: bool
 ) -> Inference:
-    context.require_model(name)
-    with _writer(context, write):
+    version = context.require_model(name)
+    with writer(context, write, "infer"):
         view, reasoner, _ = context.reasoner(name)
-        if write:
-            runs.check_names(context.database)
         chosen, rejected = (
             context.learned(view, reasoner, relations),
             view.judged(reasoner.graph, False),
         )
+        key = repr((version, view.graph.digest, chosen.tolist(), floor, top, rejected.tolist()))
+        saved = inferring.Checkpoint(context.database.workspace.path / "infer.arrays", key)
         table = inferring.infer(
-            reasoner, chosen, floor, top, rejected, context.threads, context.progress
+            reasoner, chosen, floor, top, rejected, context.workers, context.progress, saved
         )
-        if not write:
-            return Inference(None, len(table), table)
-        return Inference(
-            *_write(context, "infer", name, table, reasoner.graph.relations.take(chosen)), table
+        covered = reasoner.graph.relations.take(chosen)
+        written = (
+            runs.write(context.database, "infer", name, table, covered)
+            if write
+            else (None, len(table))
         )
+        saved.path.unlink(missing_ok=True)
+        return Inference(*written, table)
 
 
 def anomalies(
@@ -132,32 +127,40 @@ def anomalies(
     write: bool,
 ) -> pl.DataFrame:
     context.require_model(name)
-    with _writer(context, write):
+    with writer(context, write, "anomalies"):
         view, reasoner, _ = context.reasoner(name)
         graph, chosen = reasoner.graph, context.learned(view, reasoner, relations)
         audited = np.isin(graph.facts[:, 1], chosen) & ~graph.mask(view.judged(graph, True))
         table = auditing.anomalies(
-            reasoner, graph.facts[audited], top, error_rate, context.threads, context.progress
+            reasoner, graph.facts[audited], top, error_rate, context.workers, context.progress
         )
         if write:
-            run, count = _write(context, "anomalies", name, table, graph.relations.take(chosen))
+            run, count = runs.write(
+                context.database, "anomalies", name, table, graph.relations.take(chosen)
+            )
             context.progress.note(
                 f"Wrote {count:,} {context.database.scope.suspect_type} edges as run {run}."
             )
         return table
 
 
+def rules(
+    context: Context, name: ModelName, relations: Sequence[str], top: int
+) -> list[dict[str, Any]]:
+    view, reasoner, _ = context.reasoner(name)
+    chosen, model = context.learned(view, reasoner, relations), reasoner.model
+    types = [quoted(relation) for relation in model.relations.tolist()]
+    return wording.rules(model, view.graph, chosen, top, types, context.database.scope.binding)
+
+
 def paths(context: Context, first: str, second: str, hub: int, fanout: int) -> dict[str, Any]:
     view = context.view()
     graph, directory, bounds = view.stored, Directory(view.stored), Bounds(hub, fanout)
     ends = np.array([directory.entity(first), directory.entity(second)])
-    source, labels = (
-        CypherPaths(context.database, graph, view.refuted),
-        short_names(graph.relations.tolist()),
-    )
+    source, labels = context.paths(view, graph), short_names(graph.relations.tolist())
     label_of = dict(zip(graph.relations.tolist(), labels, strict=True))
     types = sorted(
-        source.path_types(ends[None], bounds, 10**6),
+        source.path_types(ends[None], bounds, ALL),
         key=lambda kind: (len(kind.steps), -kind.paths),
     )
     flow = source.flow_graph(ends[0], ends[1], bounds)

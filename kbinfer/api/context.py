@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from kbinfer.errors import InputError, ModelError, StoreError
 from kbinfer.graph import Graph
 from kbinfer.options import ModelName
+from kbinfer.parallel import Workers
 from kbinfer.progress import Progress
-from kbinfer.store import decisions, repair, snapshot
+from kbinfer.store import decisions, repair, sentences, snapshot
 from kbinfer.store.database import Database
 from kbinfer.tasks.naming import Directory
 
 if TYPE_CHECKING:
     from kbinfer.models.base import Model, Reasoner
+    from kbinfer.store.traversals import CypherPaths
 
 _RETRAIN = 0.1  # change in the number of facts
 
@@ -29,6 +32,7 @@ class View:
     stored: Graph
     decided: list[dict[str, Any]]
     reasoners: dict[str, tuple[object, "Reasoner", Directory]] = field(default_factory=dict)
+    recommenders: dict[str, Any] = field(default_factory=dict)
 
     def judged(self, graph: Graph, *holds: bool) -> np.ndarray:
         """Return the facts that were judged so, as `graph` numbers them."""
@@ -56,9 +60,34 @@ class View:
 
 
 class Context:
-    def __init__(self, database: Database, threads: int, refresh: bool) -> None:
+    def __init__(
+        self, database: Database, threads: int, refresh: bool, cluster: str | None
+    ) -> None:
         self.database, self.threads, self._refresh = database, threads, refresh
         self._view: View | None = None
+        self._cluster, self.quote = cluster, partial(sentences.quote, database)
+
+    @cached_property
+    def workers(self) -> Workers:
+        if self._cluster is None:
+            return Workers(self.threads)
+        if find_spec("distributed") is None:
+            raise InputError("--cluster needs Dask. Run `pip install 'kbinfer[cluster]'`.")
+        from kbinfer.cluster import Cluster
+
+        return Cluster(self._cluster, self.threads)
+
+    def close(self) -> None:
+        if workers := self.__dict__.pop("workers", None):
+            workers.close()
+        self.database.close()
+
+    def paths(self, view: View, graph: Graph) -> "CypherPaths":
+        """Return the stored evidence as a path source, numbered as `graph` is."""
+        from kbinfer.store.traversals import CypherPaths
+
+        refuted = view.stored.decode(view.judged(view.stored, False))
+        return CypherPaths(self.database, graph, zip(*refuted, strict=True))
 
     @property
     def progress(self) -> Progress:
@@ -109,7 +138,7 @@ class Context:
         version, view = self.require_model(name), self.view()
         if view.reasoners.get(name, (None,))[0] != version:
             model = self.model(name)
-            reasoner = model.on(view.graph)
+            reasoner = model.on(view.graph, self.quote)
             if len(reasoner.graph.facts) == 0:
                 raise ModelError(
                     "The model knows none of this graph's relations. Run `kbinfer train`."
@@ -124,7 +153,10 @@ class Context:
         names, targets = graph.relations.tolist(), self.database.scope.targets
         texts = [texts] if isinstance(texts, str) else texts
         allowed = [r for r, name in enumerate(names) if targets is None or name in targets]
+        allowed = [relation for relation in allowed if not graph.is_text[relation]]
         chosen = [Directory(graph).relation(text) for text in texts]
+        if graph.is_text[chosen].any():
+            raise InputError("Edges from text are only evidence. Name a relation of the facts.")
         for relation in set(chosen).difference(allowed):
             raise InputError(
                 f"{names[relation]} is not among the targets in {self.database.workspace.scope}. "

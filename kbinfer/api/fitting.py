@@ -1,7 +1,7 @@
 """`train` and `evaluate`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -9,24 +9,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kbinfer.api import projecting
 from kbinfer.api.context import Context
+from kbinfer.capacity import require_memory
 from kbinfer.errors import InputError, ModelError, UsageError
 from kbinfer.graph import Graph
 from kbinfer.models.base import Model, Options
 from kbinfer.models.holdout import Holdout
-from kbinfer.models.registry import fit_model, save_model
-from kbinfer.options import ErrorKind, ModelName
+from kbinfer.models.registry import fit_model, fit_relater, save_model
+from kbinfer.options import ErrorKind, ModelName, Task
 from kbinfer.store.loading import provenance
-from kbinfer.store.traversals import CypherPaths
 from kbinfer.tasks.evaluate import Triples, evaluate_links, widened
 from kbinfer.tasks.evaluate_errors import Labelled, evaluate_anomalies, evaluate_triples
+from kbinfer.tasks.relations import evaluate_relations
 from kbinfer.walks.between import CompiledPaths
 from kbinfer_loaders.header import LABELLED
 from kbinfer_loaders.sources import Source, origin_of, read_table
 
 NONE = "none"  # as --valid: do not use a named set's validation split
+_FIXED_BYTES, _BYTES_PER_FACT, _BYTES_PER_ENTITY = 500 << 20, 200, 300
 _TEST_SHARE = 0.05
 _MOST_TEST_FACTS = 20_000
+Fit = Callable[..., Model]
 _TRUTH = dict.fromkeys(["1", "true", "yes", "+"], True) | dict.fromkeys(
     ["0", "-1", "false", "no", "-"], False
 )
@@ -58,6 +62,11 @@ def _examples(context: Context, graph: Graph, valid: Source | None) -> np.ndarra
     return facts
 
 
+def _require_room(graph: Graph) -> None:
+    needed = _FIXED_BYTES + _BYTES_PER_FACT * len(graph.facts) + _BYTES_PER_ENTITY * graph.size
+    require_memory("Training", needed, "Load a part of the graph")
+
+
 def train(
     context: Context,
     name: ModelName,
@@ -68,13 +77,11 @@ def train(
     began, view, workspace = time.monotonic(), context.view(), context.database.workspace
     targets = context.relations(view.graph, relations)
     options = replace(options, valid=_examples(context, view.graph, valid), targets=targets)
-    model = fit_model(
-        name,
-        view.graph,
-        CypherPaths(context.database, view.stored, view.refuted),
-        options,
-        context.progress,
-    )
+    origin = projecting.origin(context)
+    if origin and name == ModelName.DEFAULT and origin.whole.digest == view.graph.digest:
+        options = replace(options, views=origin.lessons(options.seed))
+    _require_room(view.graph)
+    model = fit_model(name, view.graph, context.paths(view, view.graph), options, context.progress)
     model.summary.update(
         trained=datetime.now(UTC).isoformat(timespec="seconds"),
         seconds=round(time.monotonic() - began, 1),
@@ -85,14 +92,14 @@ def train(
 
 
 def _temporary(
-    context: Context, name: ModelName, options: Options, valid: Source | None
+    context: Context, fit: Fit, name: ModelName, options: Options, valid: Source | None
 ) -> tuple[Model, Graph, Triples]:
     """Fit a model on the graph less a sample of its facts. Return it, that graph and the sample."""
     graph = context.view().graph
     options = replace(
         options, valid=_examples(context, graph, valid), targets=context.relations(graph, ())
     )
-    assert options.targets is not None
+    _require_room(graph)
     holdout = Holdout.of(graph, options.targets, options.valid)
     # Whole pairs are drawn, so that no reverse or duplicate of a test fact gives it away.
     share = min(_TEST_SHARE, _MOST_TEST_FACTS / max(1, int(holdout.eligible.sum())))
@@ -102,12 +109,13 @@ def _temporary(
     if not (drawn & holdout.eligible).any():
         raise ModelError("The graph is too small to set test facts aside. Load more triples.")
     rest = graph.without(drawn)
-    model = fit_model(name, rest, CompiledPaths(rest), options, context.progress)
+    model = fit(name, rest, CompiledPaths(rest), options, context.progress)
     return model, rest, graph.decode(graph.facts[drawn & holdout.eligible])
 
 
-def evaluate_link(
+def evaluate_missing(
     context: Context,
+    task: Task,
     name: ModelName,
     options: Options,
     test: Source | None,
@@ -125,7 +133,8 @@ def evaluate_link(
         known = [source for split in ("valid", "test") if (source := _split(context, None, split))]
     true = [_columns(read_table(source)) for source in known]
     if test is None:
-        model, graph, triples = _temporary(context, name, options, valid)
+        fit = fit_model if task == Task.LINK else fit_relater
+        model, graph, triples = _temporary(context, fit, name, options, valid)
     else:
         model, triples = context.model(name), _columns(read_table(test))
         facts = graph.encode(*triples)
@@ -141,7 +150,28 @@ def evaluate_link(
                 f"Give facts that were not loaded, or --test {NONE} to set some aside."
             )
     reasoner = model.on(widened(graph, triples, *true))
-    return evaluate_links(reasoner, triples, true, context.threads, context.progress)
+    if task == Task.LINK:
+        return evaluate_links(reasoner, triples, true, context.threads, context.progress)
+    facts = [reasoner.graph.encode(*own) for own in (triples, *true)]
+    return evaluate_relations(
+        reasoner, facts[0], np.concatenate(facts), context.threads, context.progress
+    )
+
+
+def evaluate_withheld(
+    context: Context, name: ModelName, options: Options, share: float
+) -> dict[str, Any]:
+    """Project the source less a share of its facts, and ask for the pairs that this loses."""
+    origin = projecting.origin(context)
+    if origin is None:
+        raise InputError("--withhold needs a workspace that `kbinfer project` made.")
+    rest = origin.less(share, np.random.default_rng([options.seed, 19]))
+    lost = origin.lost(rest)
+    if not len(lost):
+        raise InputError("No pair is lost by withholding so little. Raise --withhold.")
+    options = replace(options, views=rest.lessons(options.seed))
+    model = fit_relater(name, rest.whole, CompiledPaths(rest.whole), options, context.progress)
+    return evaluate_relations(model.on(rest.whole), lost, lost, context.threads, context.progress)
 
 
 def _labelled(source: Source, graph: Graph) -> Labelled:

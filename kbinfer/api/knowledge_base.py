@@ -1,24 +1,23 @@
 """`KnowledgeBase`: one method for each command. Modules load when a method first needs them."""
 
-import functools
-from collections.abc import Callable, Sequence
-from enum import StrEnum
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from kbinfer import options as defaults
 from kbinfer.api import managing
+from kbinfer.api.checks import choice, command, require, several
 from kbinfer.api.context import Context
-from kbinfer.errors import InputError, StoreError, UsageError
-from kbinfer.models.base import Options
-from kbinfer.options import Effort, ErrorKind, ModelName, Task
+from kbinfer.api.explorer import Explorer
+from kbinfer.errors import InputError
+from kbinfer.options import Effort, ErrorKind, ModelName, Paths, Task
 from kbinfer.parallel import usable_cores
 from kbinfer.progress import SILENT, Progress
 from kbinfer.store import connecting, server
 from kbinfer.store.database import Database, Password, password_from_environment
 from kbinfer.store.session import Address
 from kbinfer.workspace import Workspace
-from kbinfer_loaders.errors import LoadError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,50 +25,14 @@ if TYPE_CHECKING:
     from kbinfer.api.answering import Inference
 
 Source = Any
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Choice = TypeVar("Choice", bound=StrEnum)
 
 
-def _command(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Let a caller see every expected failure as a KbinferError."""
-
-    @functools.wraps(method)
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        try:
-            return method(*arguments, **keywords)
-        except LoadError as error:
-            raise InputError(str(error)) from error
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            raise StoreError(
-                f"{place}{error.strerror or error}. Check the path, its permissions and the free "
-                "disk space."
-            ) from error
-
-    return run
-
-
-def _choice(kind: type[Choice], value: str) -> Choice:
-    if value not in list(kind):
-        raise UsageError(f"{value!r} is not one of: {', '.join(kind)}.")
-    return kind(value)
-
-
-def _require(valid: bool, rule: str) -> None:
-    if not valid:
-        raise UsageError(f"{rule}.")
-
-
-def _several(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | Path) or hasattr(value, "columns") else list(value)
-
-
-class KnowledgeBase:
+class KnowledgeBase(Explorer):
     """A workspace: one graph in Neo4j, with its models.
 
     `password` is that of a connected server, or a function that is asked for it; by default it
     comes from NEO4J_PASSWORD. `refresh` reads the graph anew even if nothing was written.
+    `cluster` is the address of a Dask scheduler, for bulk work.
     """
 
     def __init__(
@@ -80,11 +43,12 @@ class KnowledgeBase:
         password: str | Password = password_from_environment,
         progress: Progress = SILENT,
         refresh: bool = False,
+        cluster: str | None = None,
     ) -> None:
-        _require(threads is None or 1 <= threads <= 1024, "threads must be from 1 to 1024")
+        require(threads is None or 1 <= threads <= 1024, "threads must be from 1 to 1024")
         ask = (lambda _: password) if isinstance(password, str) else password
         self._database = Database(Workspace(workspace), ask, progress)
-        self._context = Context(self._database, threads or usable_cores(), refresh)
+        self._context = Context(self._database, threads or usable_cores(), refresh, cluster)
 
     def __enter__(self) -> Self:
         return self
@@ -94,9 +58,9 @@ class KnowledgeBase:
 
     def close(self) -> None:
         """Close the connection. The private server stays up until `stop`."""
-        self._database.close()
+        self._context.close()
 
-    @_command
+    @command
     def load(
         self,
         *sources: Source,
@@ -117,15 +81,15 @@ class KnowledgeBase:
         from kbinfer.api import loading
         from kbinfer_loaders.batch import ReadOptions
 
-        _require(bool(sources) or (names is not None and not replace), "Give a source to load")
+        require(bool(sources) or (names is not None and not replace), "Give a source to load")
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
-        _require(
+        require(
             separator is None or (len(separator) == 1 and separator not in '"\r\n'),
             "The separator must be one character",
         )
-        format = format and _choice(defaults.Format, format)
+        format = format and choice(defaults.Format, format)
         chosen, included, excluded = (
-            tuple(part.strip() for value in _several(own) for part in str(value).split(","))
+            tuple(part.strip() for value in several(own) for part in str(value).split(","))
             for own in (columns, include, exclude)
         )
         options = ReadOptions(chosen, separator, encoding, format, language, included, excluded)
@@ -140,7 +104,7 @@ class KnowledgeBase:
             skip_bad=skip_bad,
         )
 
-    @_command
+    @command
     def connect(
         self,
         uri: str,
@@ -155,16 +119,7 @@ class KnowledgeBase:
         report = connecting.connect(self._database, Address(uri, user, database), allow_writes)
         return report | totals(self._context.view(allow_empty=True).stored)
 
-    def _options(
-        self, effort: str, seed: int, device: str = "cpu", missing: float | None = None
-    ) -> Options:
-        _require(0 <= seed < 2**32, "The seed must be from 0 to 4294967295")
-        _require(missing is None or 0 < missing < 1, "The missing share must be between 0 and 1")
-        return Options(
-            _choice(Effort, effort), seed, self._context.threads, device, missing=missing
-        )
-
-    @_command
+    @command
     def train(
         self,
         model: str = ModelName.DEFAULT,
@@ -175,14 +130,16 @@ class KnowledgeBase:
         seed: int = 0,
         missing: float | None = None,
         device: str = "cpu",
+        paths: str = Paths.COMPILED,
     ) -> dict[str, Any]:
         """Fit and save a model. Return its held-out quality, beside a baseline's."""
         from kbinfer.api import fitting
 
         options = self._options(effort, seed, device, missing)
-        return fitting.train(self._context, _choice(ModelName, model), options, valid, relations)
+        options = dataclasses.replace(options, cypher=choice(Paths, paths) == Paths.CYPHER)
+        return fitting.train(self._context, choice(ModelName, model), options, valid, relations)
 
-    @_command
+    @command
     def predict(
         self,
         subject: str | None = None,
@@ -198,11 +155,11 @@ class KnowledgeBase:
         """Ask for the part that is left out, or check a whole fact. `queries` has many of these."""
         from kbinfer.api import answering
 
-        _require(
+        require(
             1 <= top <= defaults.MOST_ANSWERS, f"top must be from 1 to {defaults.MOST_ANSWERS:,}"
         )
-        _require(0 < error_rate < 1, "The error rate must be between 0 and 1")
-        _require(
+        require(0 < error_rate < 1, "The error rate must be between 0 and 1")
+        require(
             queries is None or not (subject or relation or object),
             "Give a file of queries or one query, not both",
         )
@@ -211,7 +168,7 @@ class KnowledgeBase:
         )
         return answering.predict(
             self._context,
-            _choice(ModelName, model),
+            choice(ModelName, model),
             asked,
             queries is None,
             top,
@@ -219,7 +176,7 @@ class KnowledgeBase:
             error_rate,
         )
 
-    @_command
+    @command
     def infer(
         self,
         *,
@@ -232,13 +189,13 @@ class KnowledgeBase:
         """Find the most probable missing facts, and write them as INFERRED edges."""
         from kbinfer.api import answering
 
-        _require(0 <= min_probability <= 1, "The least probability must be from 0 to 1")
-        _require(top >= 1, "top must be at least 1")
+        require(0 <= min_probability <= 1, "The least probability must be from 0 to 1")
+        require(top >= 1, "top must be at least 1")
         return answering.infer(
-            self._context, _choice(ModelName, model), relations, min_probability, top, not dry_run
+            self._context, choice(ModelName, model), relations, min_probability, top, not dry_run
         )
 
-    @_command
+    @command
     def anomalies(
         self,
         *,
@@ -251,10 +208,10 @@ class KnowledgeBase:
         """Audit every stored fact, and return the most doubtful. `write` adds SUSPECT edges."""
         from kbinfer.api import answering
 
-        _require(top >= 1, "top must be at least 1")
-        _require(0 < error_rate < 1, "The error rate must be between 0 and 1")
+        require(top >= 1, "top must be at least 1")
+        require(0 < error_rate < 1, "The error rate must be between 0 and 1")
         return answering.anomalies(
-            self._context, _choice(ModelName, model), relations, top, error_rate, write
+            self._context, choice(ModelName, model), relations, top, error_rate, write
         )
 
     def run(
@@ -274,7 +231,7 @@ class KnowledgeBase:
             "anomalies": self.anomalies(top=top),
         }
 
-    @_command
+    @command
     def evaluate(
         self,
         task: str = Task.LINK,
@@ -284,6 +241,7 @@ class KnowledgeBase:
         graph: Source | None = None,
         valid: Source | None = None,
         errors: Sequence[str] = (),
+        withhold: float | None = None,
         model: str = ModelName.DEFAULT,
         effort: str = Effort.STANDARD,
         seed: int = 0,
@@ -292,73 +250,80 @@ class KnowledgeBase:
         from kbinfer.api import fitting
 
         task, name, options = (
-            _choice(Task, task),
-            _choice(ModelName, model),
+            choice(Task, task),
+            choice(ModelName, model),
             self._options(effort, seed),
         )
-        _require(
-            task == Task.LINK or (graph is None and not _several(known)),
-            "--graph and --known go with --task link",
+        require(
+            task in (Task.LINK, Task.RELATION) or (graph is None and not several(known)),
+            "--graph and --known go with --task link or relation",
         )
-        _require(task == Task.ANOMALY or not errors, "--errors goes with --task anomaly")
+        require(task == Task.ANOMALY or not errors, "--errors goes with --task anomaly")
+        if withhold is not None:
+            require(
+                task == Task.RELATION and test is None,
+                "--withhold goes with --task relation, and no --test",
+            )
+            require(0 < withhold < 1, "The withheld share must be between 0 and 1")
+            return fitting.evaluate_withheld(self._context, name, options, withhold)
         if task == Task.TRIPLE:
             return fitting.evaluate_triple(self._context, name, test, valid)
         if task == Task.ANOMALY:
-            _require(
+            require(
                 test is None and name == ModelName.DEFAULT,
                 "--task anomaly plants its own errors, for the default model",
             )
             return fitting.evaluate_anomaly(
-                self._context, options, [_choice(ErrorKind, kind) for kind in _several(errors)]
+                self._context, options, [choice(ErrorKind, kind) for kind in several(errors)]
             )
-        return fitting.evaluate_link(
-            self._context, name, options, test, _several(known), graph, valid
+        return fitting.evaluate_missing(
+            self._context, task, name, options, test, several(known), graph, valid
         )
 
-    @_command
+    @command
     def paths(
         self, first: str, second: str, *, hub: int = defaults.HUB, fanout: int = defaults.FANOUT
     ) -> dict[str, Any]:
         """Return the path types and the flow graph from one entity to another."""
         from kbinfer.api import answering
 
-        _require(hub >= 0 and fanout >= 0, "hub and fanout cannot be negative")
+        require(hub >= 0 and fanout >= 0, "hub and fanout cannot be negative")
         return answering.paths(self._context, first, second, hub, fanout)
 
-    @_command
+    @command
     def findings(self, top: int = 1000) -> list[dict[str, Any]]:
         """Return the SUSPECT and INFERRED edges that wait for a review."""
         from kbinfer.api import reviewing
 
         return reviewing.waiting(self._context, top)
 
-    @_command
+    @command
     def review(self, decisions: Source) -> dict[str, int]:
         """Record rows of subject, relation, object and decision: accept, reject, true or false."""
         from kbinfer.api import reviewing
 
         return reviewing.review(self._context, decisions)
 
-    @_command
+    @command
     def undo(self, run: str | None = None) -> dict[str, Any]:
         """Remove a run, by default the newest."""
         return managing.undo(self._context, run)
 
-    @_command
+    @command
     def cypher(
         self, query: str, parameters: dict[str, Any] | None = None, *, write: bool = False
     ) -> list[dict[str, Any]]:
         """Run a query, which may only read unless `write` is true."""
         return managing.cypher(self._context, query, parameters or {}, write)
 
-    @_command
+    @command
     def status(self) -> dict[str, Any]:
         return managing.status(self._context)
 
-    @_command
+    @command
     def start(self, port: int | None = None) -> dict[str, Any]:
         """Start the private server, and return how to reach it."""
-        _require(port is None or 1 <= port <= 65535, "The port must be from 1 to 65535")
+        require(port is None or 1 <= port <= 65535, "The port must be from 1 to 65535")
         if connected := self._database.connected:
             raise InputError(
                 f"This workspace uses {connected['uri']}, and has no private server. "
@@ -367,7 +332,7 @@ class KnowledgeBase:
         self._database.workspace.create()
         return self._database.server.start(port)
 
-    @_command
+    @command
     def stop(self, every: bool = False) -> dict[str, Any]:
         """Stop the private server, or with `every` those of all this user's workspaces."""
         self.close()
@@ -379,6 +344,6 @@ class KnowledgeBase:
                 self._database.server.stop()
         return {"running": False, "stopped": int(running)}
 
-    @_command
+    @command
     def server_status(self) -> dict[str, Any]:
         return self._database.server.status()

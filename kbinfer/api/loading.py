@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from kbinfer.store.content import Content
 from kbinfer_loaders import datasets
 from kbinfer_loaders.batch import ReadOptions
 from kbinfer_loaders.sources import Source
-from kbinfer_loaders.spool import spool
+from kbinfer_loaders.spool import Stored, spool
 from kbinfer_loaders.terms import domain_of
 
 
@@ -30,6 +31,14 @@ def _dataset(sources: Sequence[Source]) -> str | None:
     return next(
         (own[0] for own in named if own and own[1] == "train" and datasets.has_splits(own[0])), None
     )
+
+
+def _stored(context: Context) -> Stored:
+    if not (context.database.connected or context.database.server.has_store()):
+        return Stored()
+    graph = context.view(allow_empty=True).stored
+    entities = list(zip(graph.ids.tolist(), graph.names.tolist(), strict=True))
+    return Stored(entities, graph.relations.tolist())
 
 
 def _preview(content: Content) -> dict[str, Any]:
@@ -64,7 +73,8 @@ def load(
         if not dry_run:
             loading.check_loadable(database, replace)
         with context.progress.task("Reading") as advance:
-            spooled = spool(sources, names, options, folder, skip_bad, advance)
+            stored = Stored if replace else partial(_stored, context)
+            spooled = spool(sources, names, options, folder, skip_bad, advance, stored)
             content = Content.of(spooled)
         report: dict[str, Any] = {"left_out": dict((+spooled.left_out).most_common())}
         if len(rejects := spooled.rejects.collect()):

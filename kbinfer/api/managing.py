@@ -30,6 +30,7 @@ def status(context: Context) -> dict[str, Any]:
         if database.workspace.model_file(name).exists():
             try:
                 model = context.model(name)
+                model.summary.pop("per_relation", None)
                 report["models"].append(
                     {"model": str(name), **model.summary, "note": graph and staleness(model, graph)}
                 )

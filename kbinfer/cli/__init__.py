@@ -8,7 +8,7 @@ from kbinfer.errors import KbinferError, UsageError
 from kbinfer.wording import printable
 
 _GLOBAL_FLAGS = ("--json", "--debug", "--refresh")
-_GLOBAL_OPTIONS = ("--workspace", "--threads")
+_GLOBAL_OPTIONS = ("--workspace", "--threads", "--cluster")
 _INTERRUPTED = 130
 
 
@@ -30,7 +30,7 @@ def _globals_first(arguments: list[str]) -> list[str]:
 
 def _run(arguments: list[str]) -> int:
     try:
-        from kbinfer.cli import graph_commands, model_commands  # noqa: F401  (they register themselves)
+        from kbinfer.cli import explore_commands, graph_commands, model_commands  # noqa: F401
         from kbinfer.cli.app import app
 
         app(_globals_first(arguments), prog_name="kbinfer")

@@ -55,6 +55,7 @@ class Shared:
     as_json: bool
     threads: int | None
     refresh: bool
+    cluster: str | None
     progress = TerminalProgress()
 
     @functools.cached_property
@@ -67,6 +68,7 @@ class Shared:
             password=_password,
             progress=self.progress,
             refresh=self.refresh,
+            cluster=self.cluster,
         )
         return self.context.with_resource(base)
 
@@ -97,6 +99,9 @@ def root(
         int | None, Option(help="Threads to work with. [default: all cores]")
     ] = None,
     refresh: Annotated[bool, Option("--refresh", help="Read the graph from Neo4j anew.")] = False,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, for bulk work.")
+    ] = None,
     debug: Annotated[bool, Option("--debug", help="Show a traceback on failure.")] = False,
     version: Annotated[
         bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
@@ -106,4 +111,4 @@ def root(
 
     Start with `kbinfer demo`, or `kbinfer run FILE`. These options also work after a command.
     """
-    context.obj = Shared(context, workspace, as_json, threads, refresh)
+    context.obj = Shared(context, workspace, as_json, threads, refresh, cluster)

@@ -10,7 +10,7 @@ from kbinfer import options
 from kbinfer.cli import show
 from kbinfer.cli.app import app
 from kbinfer.cli.graph_commands import Names
-from kbinfer.options import Effort, ErrorKind, ModelName, Task
+from kbinfer.options import Effort, ErrorKind, ModelName, Paths, Task
 from kbinfer.report.terminal import say
 
 Model = Annotated[ModelName, Option(help="Which model.")]
@@ -86,6 +86,9 @@ def train(
         Option(help="The share of true facts that the graph lacks. [default: estimated]"),
     ] = None,
     device: Annotated[str, Option(help="For the embeddings: cpu or cuda.")] = "cpu",
+    paths: Annotated[
+        Paths, Option(help="Where naive-bayes and flow get their paths from.")
+    ] = Paths.COMPILED,
 ) -> None:
     """Fit a model to the graph."""
     result = context.obj.base.train(
@@ -96,6 +99,7 @@ def train(
         seed=seed,
         missing=missing,
         device=device,
+        paths=paths,
     )
     context.obj.show(result, show.trained)
 
@@ -184,7 +188,7 @@ def anomalies(
 def evaluate(
     context: Context,
     task: Annotated[
-        Task, Option(help="Rank missing facts, classify triples, or catch planted errors.")
+        Task, Option(help="Rank entities or relations, classify triples, or catch planted errors.")
     ] = Task.LINK,
     test: Annotated[
         str | None,
@@ -203,6 +207,9 @@ def evaluate(
     errors: Annotated[
         list[ErrorKind] | None, Option(help="Kinds to plant. [default: easy, hard, swapped]")
     ] = None,
+    withhold: Annotated[
+        float | None, Option(help="In a people graph: the share of source facts to withhold.")
+    ] = None,
     model: Model = ModelName.DEFAULT,
     effort: Work = Effort.STANDARD,
     seed: Seed = 0,
@@ -215,6 +222,7 @@ def evaluate(
         graph=graph,
         valid=valid,
         errors=errors or (),
+        withhold=withhold,
         model=model,
         effort=effort,
         seed=seed,

@@ -56,7 +56,7 @@ def status(result: Result) -> None:
     else:
         server(result["server"])
     for name, columns in (
-        ("models", ["model", "effort", "trained", "held_out_mrr", "note"]),
+        ("models", ["model", "effort", "trained", "held_out_mrr", "held_out_accuracy", "note"]),
         ("runs", ["id", "status", "model", "count"]),
     ):
         say(f"{name.capitalize()}:" if result[name] else f"There are no {name}.")
@@ -93,10 +93,16 @@ def trained(result: Result) -> None:
         f"Trained the {result['model']} model on {result['facts']:,} facts in "
         f"{result['seconds']:.0f} s."
     )
+    if "held_out_accuracy" in result:
+        say(
+            f"On {result['held_out_queries']:,} held-out pairs its accuracy is "
+            f"{result['held_out_accuracy']:.3f}; the commonest relation gives "
+            f"{result['baseline_accuracy']:.3f}."
+        )
+        return
     say(
         f"On {result['held_out_queries']:,} held-out queries its MRR is "
-        f"{result['held_out_mrr']:.3f}; "
-        f"ranking by popularity gives {result['baseline_mrr']:.3f}."
+        f"{result['held_out_mrr']:.3f}; ranking by popularity gives {result['baseline_mrr']:.3f}."
     )
     say(
         f"Probabilities assume that {result['missing']:.1%} of the true facts are missing; "
@@ -133,7 +139,10 @@ def evaluated(result: Result) -> None:
             ([kind, *map(own.get, columns)] for kind, own in result["errors"].items()),
         )
     else:
-        table(["measure", "value"], (item for item in result.items() if item[0] != "per_relation"))
+        table(
+            ["measure", "value"],
+            (item for item in result.items() if isinstance(item[1], int | float)),
+        )
 
 
 def demo(result: Result) -> None:

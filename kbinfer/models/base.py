@@ -1,27 +1,57 @@
 """What every model offers, and what a fit is told."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from kbinfer.graph import Graph, Questions
 from kbinfer.options import Effort
-from kbinfer.parallel import usable_cores
+from kbinfer.parallel import Workers, usable_cores
 from kbinfer.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from kbinfer.walks.between import PathSource
+
+
+ANYWHERE = -1
+
+
+#: Returns the sentence behind each text edge (entity, relation, entity), given by ids, or "".
+Quote = Callable[[list[tuple[str, str, str]]], list[str]]
 
 
 @dataclass(frozen=True)
 class Options:
-    """valid: examples of missing facts. targets: the relations to learn; by default, all."""
+    """valid: examples of missing facts. targets: the relations to learn; by default, all.
+
+    cypher: bulk paths come from the path source too. views: other graphs, with facts that they lack.
+    """
 
     effort: Effort = Effort.STANDARD
     seed: int = 0
-    threads: int = field(default_factory=usable_cores)
+    workers: Workers = field(default_factory=lambda: Workers(usable_cores()))
     device: str = "cpu"
     valid: np.ndarray | None = None
     targets: np.ndarray | None = None
     missing: float | None = None
+    cypher: bool = False
+    views: tuple[tuple[Graph, np.ndarray], ...] = ()
+
+    @property
+    def threads(self) -> int:
+        return self.workers.threads
+
+    def summary(self, graph: Graph) -> dict[str, Any]:
+        return {"effort": str(self.effort), "facts": len(graph.facts), "graph": graph.digest}
+
+
+class Vectors(NamedTuple):
+    """values[i] belongs to the entity that the model numbers entity[i]."""
+
+    entity: np.ndarray
+    values: np.ndarray
 
 
 class Answers(NamedTuple):
@@ -52,6 +82,21 @@ class Explanations(NamedTuple):
     embedding_score: np.ndarray
 
 
+class Rule(NamedTuple):
+    """What speaks for an answer of `step`: that each of `paths` leads to it from the asked entity.
+
+    With a `constant`, the one path starts there instead: at that entity, or for ANYWHERE at any.
+    An empty path from a constant is a bias towards it. `support` counts sampled right answers.
+    """
+
+    step: int
+    paths: tuple[tuple[int, ...], ...]
+    weight: float
+    precision: float
+    support: int
+    constant: int | None = None
+
+
 class Doubter(Protocol):
     def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """Return how much likelier each fact's surroundings are for an error than for a true fact.
@@ -73,8 +118,11 @@ class Reasoner(Doubter, Protocol):
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
 
-    def promising(self, step: int) -> np.ndarray:
-        """Return the entities for which `step` is worth asking."""
+    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the entities for which `step` is worth asking, and how much."""
+
+    def relate(self, pairs: np.ndarray, paths: "PathSource | None" = None) -> np.ndarray:
+        """Return each relation's log-probability, up to a constant, for subjects and objects."""
 
     def explain(self, facts: np.ndarray) -> Explanations:
         """Say what speaks for each fact, leaving out the fact itself."""
@@ -102,9 +150,22 @@ class Model(Protocol):
         """Whether it can judge stored facts."""
 
     @property
+    def links(self) -> bool:
+        """Whether it can find a missing subject or object."""
+
+    @property
+    def mirrors(self) -> np.ndarray:
+        """By relation, the one that mostly states its facts the other way round, or -1."""
+
+    @property
     def summary(self) -> dict[str, Any]: ...
+
+    def rules(self, relation: int) -> list[Rule] | None:
+        """Return what it has learned of a relation, best first, or None if it learns no rules."""
+
+    def vectors(self) -> Vectors | None: ...
 
     def state(self) -> dict[str, Any]:
         """Return what to save: JSON values and arrays."""
 
-    def on(self, graph: Graph) -> Reasoner: ...
+    def on(self, graph: Graph, quote: Quote | None = None) -> Reasoner: ...

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from kbinfer.models.mlp import Mlp
+from kbinfer.models.optimise import Adam
 
 Forward = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 Loss = Callable[..., torch.Tensor]
@@ -48,26 +49,10 @@ def fit_mlp(
     rate: float,
     decay: float,
 ) -> Mlp:
-    """Minimise loss(network, *batch) over the `steps` batches of `data`.
-
-    Adam is written out, since torch.optim spends two seconds on importing a compiler.
-    """
+    """Minimise loss(network, *batch) over the `steps` batches of `data`."""
     net = Mlp(*(torch.tensor(array) for array in start))
-    learned = [tensor.requires_grad_() for tensor in net[2:]]
-    decayed = [tensor for tensor in learned if tensor.dim() == 2]
-    means, squares = ([torch.zeros_like(tensor) for tensor in learned] for _ in range(2))
-    for step, batch in enumerate(data, 1):
+    adam = Adam(net[2:], steps, rate, decay)
+    for batch in data:
         value = loss(lambda x, group: net(x, group, torch.matmul), *map(torch.from_numpy, batch))
-        gradients = torch.autograd.grad(value, learned)
-        pace = rate * min(10 * step / steps, 1.1 - 1.1 * (step - 1) / steps)
-        with torch.no_grad():
-            for tensor in decayed:
-                tensor.mul_(1 - pace * decay)
-            size = pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            for tensor, gradient, mean, square in zip(
-                learned, gradients, means, squares, strict=True
-            ):
-                mean.lerp_(gradient, 0.1).add_(1e-20)  # never a slow denormal
-                square.lerp_(gradient.square_().add_(1e-14), 0.01)
-                tensor.addcdiv_(mean, square.sqrt(), value=-size)
+        adam.step(torch.autograd.grad(value, adam.tensors))
     return Mlp(*(tensor.detach().numpy() for tensor in net))

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kbinfer.graph import Graph
+from kbinfer.errors import ModelError
+from kbinfer.graph import Graph, pair_keys
 
+FEWEST_FACTS = 100
 _FEWEST_EXAMPLES = 30
 _STRANGER_RATIO = 0.1
-
-
-def _pair_keys(facts: np.ndarray) -> np.ndarray:
-    ends = facts[:, ::2].astype(np.int64)
-    return np.minimum(*ends.T) << 32 | np.maximum(*ends.T)
 
 
 @dataclass(frozen=True)
@@ -23,23 +20,32 @@ class Holdout:
     which only examples of missing facts can turn on, hidden facts follow that pattern.
     """
 
+    targets: np.ndarray
     eligible: np.ndarray
     pair: np.ndarray
     strangers: bool
 
     @classmethod
-    def of(cls, graph: Graph, targets: np.ndarray, examples: np.ndarray | None) -> "Holdout":
+    def of(cls, graph: Graph, targets: np.ndarray | None, examples: np.ndarray | None) -> "Holdout":
+        """`targets` are the relations to learn: by default all that have facts, but for text."""
+        sizes = np.diff(graph.relation_start)
+        targets = np.flatnonzero(sizes * ~graph.is_text) if targets is None else np.unique(targets)
+        if sizes[targets].sum() < FEWEST_FACTS:
+            raise ModelError(
+                f"There are {sizes[targets].sum()} facts to learn from, and at least "
+                f"{FEWEST_FACTS} are needed. Load more triples."
+            )
         keys, pair, counts = np.unique(
-            _pair_keys(graph.facts), return_inverse=True, return_counts=True
+            pair_keys(graph.facts), return_inverse=True, return_counts=True
         )
         strangers = False
         if examples is not None:
             relation, accompanied = graph.facts[:, 1], counts[pair] > 1
             usual = np.bincount(relation, accompanied, len(graph.relations))
             expected = (usual / np.diff(graph.relation_start).clip(1))[examples[:, 1]].sum()
-            seen = np.isin(_pair_keys(examples), keys).sum()
+            seen = np.isin(pair_keys(examples), keys).sum()
             strangers = bool(expected >= _FEWEST_EXAMPLES and seen < _STRANGER_RATIO * expected)
-        return cls(np.isin(graph.facts[:, 1], targets), pair, strangers)
+        return cls(targets, np.isin(graph.facts[:, 1], targets), pair, strangers)
 
     def hide(self, drawn: np.ndarray) -> np.ndarray:
         """Return the mask of the `drawn` facts that are really hidden."""

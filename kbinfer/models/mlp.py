@@ -5,9 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbinfer.walks.rows import WIDTH
 from kbinfer.walks.vectors import dense
 
-OUTPUTS = 32  # the last layer is padded to one row
+
+def padded(outputs: int) -> int:
+    """Return the width of a last layer, which `dense` needs in whole rows."""
+    return outputs + -outputs % WIDTH
 
 
 class Mlp(NamedTuple):
@@ -43,7 +47,7 @@ class Mlp(NamedTuple):
             np.zeros((groups, hidden)),
             rng.normal(0, 0.8 * hidden**-0.5, (hidden, hidden)),
             np.zeros(hidden),
-            np.zeros((hidden, OUTPUTS)),
+            np.zeros((hidden, padded(len(outputs)))),
             np.array(outputs),
             np.zeros((groups, len(outputs))),
         )

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kbinfer.graph import Graph
+from kbinfer.graph import Graph, as_facts
+from kbinfer.models.base import Quote
 from kbinfer.walks import reasons
 from kbinfer.walks.lookup import fans, int32, stored
 from kbinfer.walks.rules import RuleBook
@@ -15,8 +16,22 @@ from kbinfer.wording import arrow, percent, short_names
 _CONVINCING = 0.2  # below this precision, a path alone says too little
 
 
+def quoted(graph: Graph, quote: Quote | None, nodes: np.ndarray, paths: np.ndarray) -> list[str]:
+    """Return for each path the sentences that it runs through, as an ending for its reason."""
+    path, hop = np.nonzero((paths >= 0) & graph.is_text[paths // 2])
+    found: list[dict[str, None]] = [{} for _ in paths]
+    if quote and len(path):
+        edges = graph.decode(as_facts(nodes[path, hop], paths[path, hop], nodes[path, hop + 1]))
+        for i, sentence in zip(path, quote(list(zip(*edges, strict=True))), strict=True):
+            found[i][sentence] = None
+    return ["".join(f'; "{sentence}"' for sentence in own if sentence) for own in found]
+
+
 class Explainer:
-    def __init__(self, graph: Graph, book: RuleBook, fact_steps: np.ndarray) -> None:
+    def __init__(
+        self, graph: Graph, book: RuleBook, fact_steps: np.ndarray, quote: Quote | None
+    ) -> None:
+        self._quote = quote
         self._graph, self._book, self._fact_steps = graph, book, fact_steps
         self._local = threading.local()
 
@@ -42,17 +57,21 @@ class Explainer:
             graph.names.take(found.nodes[shown][np.insert(found.paths[shown] >= 0, 0, True, 1)])
         )
         columns = (own[shown].tolist() for own in (found.rule, found.paths, found.instances))
-        for i, rule, path, instances in zip(owner, *columns, strict=True):
+        quotes = quoted(graph, self._quote, found.nodes[shown], found.paths[shown])
+        for i, quote, rule, path, instances in zip(owner, quotes, *columns, strict=True):
             hops = [arrow(self._labels[step // 2], step % 2) for step in path if step >= 0]
             parts = [next(names), *(part for hop in hops for part in (hop, next(names)))]
             text, paths[i] = " ".join(parts), paths[i] or parts
             if rule < 0:
-                texts[i].append(f"{text}; a shortest link between the two, but no learned pattern")
+                texts[i].append(
+                    f"{text}; a shortest link between the two, but no learned pattern{quote}"
+                )
                 continue
             text += f"; one of {instances:,} such paths" if instances > 1 else ""
             pairs, right = self._book.record[rule].tolist()
             texts[i].append(
                 f"{text}; this pattern holds for {percent(right, pairs)} of {pairs:,} sampled pairs"
+                + quote
             )
             strongest[i] = max(strongest[i], right / pairs)
         weak = np.flatnonzero(strongest < _CONVINCING)

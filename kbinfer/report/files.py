@@ -1,4 +1,4 @@
-"""Writes findings to a file, whose suffix chooses CSV, JSON or HTML."""
+"""Writes findings, or the points of a map, to a file, whose suffix chooses CSV, JSON or HTML."""
 
 import os
 from pathlib import Path
@@ -36,7 +36,10 @@ def _flat(table: pl.DataFrame) -> pl.DataFrame:
             for part in ("subject", "object")
         }
         table = table.with_columns(**parts).drop("correction", "evidence")
-    table = table.with_columns(pl.col("reasons").list.join(" | "), decision=pl.lit(None, pl.String))
+    if "reasons" in table.columns:
+        table = table.with_columns(
+            pl.col("reasons").list.join(" | "), decision=pl.lit(None, pl.String)
+        )
     return table.with_columns(guarded(pl.col(pl.String)))
 
 
@@ -47,6 +50,10 @@ def save(table: pl.DataFrame, path: Path, title: str) -> None:
             _flat(table).write_csv(file)
         elif suffix == ".json":
             file.write(table.write_json().encode())
+        elif "reasons" not in table.columns:
+            from kbinfer.report.overview import render as draw
+
+            file.write(draw({"map": table.to_dicts()}, title).encode())
         else:
             from kbinfer.report.page import render
 

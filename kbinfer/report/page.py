@@ -1,6 +1,5 @@
 """A self-contained HTML page of findings, with filters and a drawing of each one's evidence."""
 
-from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -40,9 +39,14 @@ def _drawing(evidence: list[dict[str, Any]]) -> dict[str, Any]:
     return {"rows": rows, "width": width + 2, "height": _ROW * len(rows)}
 
 
-def render(findings: list[dict[str, Any]], title: str) -> str:
-    template = (resources.files(__package__) / "findings.html").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(
-        findings=findings, title=title, drawing=_drawing
+def filled(name: str, **values: Any) -> str:
+    """Fill in one of the templates beside this file."""
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    return environment.get_template(name).render(**values)
+
+
+def render(findings: list[dict[str, Any]], title: str) -> str:
+    return filled("findings.html", findings=findings, title=title, drawing=_drawing)

@@ -5,7 +5,7 @@ from typing import Any
 
 from kbinfer.errors import InputError
 from kbinfer.store.database import Database
-from kbinfer.store.scope import Scope
+from kbinfer.store.scope import OWN_NAMES, Scope
 from kbinfer.store.session import Address, Connection, quoted
 
 _NAMES = ("name", "title", "label", "displayname", "fullname")
@@ -25,7 +25,7 @@ def is_loaded(connection: Connection) -> bool:
 def _inspect(connection: Connection, database: Database) -> Scope:
     default = Scope()
     labels = {record[0] for record in connection.read("CALL db.labels()")}
-    labels -= {default.run_label, default.decision_label}
+    labels -= set(OWN_NAMES.values())
     keys: dict[str, list[str]] = {}
     for label, key in connection.read(_KEYS):
         keys.setdefault(label, []).append(key)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from kbinfer.capacity import usable_memory
 from kbinfer.graph import Graph
-from kbinfer.store import java
 from kbinfer.store.server import Server
 
 _SMALL = 1_000_000  # facts; below this, Java's optimiser costs more than it saves
@@ -37,7 +37,7 @@ def build(server: Server, graph: Graph) -> Path:
             f"--nodes=Entity={inputs.name}/nodes.csv",
             f"--relationships={inputs.name}/edges.csv",
             f"--report-file={inputs.name}/report",
-            f"--max-off-heap-memory={java.usable_memory() // 4}",
+            f"--max-off-heap-memory={usable_memory() // 4}",
         ]
         server.admin(data, arguments, brief=len(graph.facts) < _SMALL)
         server.set_password(data)

@@ -8,6 +8,7 @@ import itertools
 import json
 import shutil
 import zlib
+from dataclasses import replace as replaced
 from pathlib import Path
 from typing import Any
 
@@ -83,10 +84,11 @@ def _is_blank(database: Database) -> bool:
 
 def _has_foreign_data(database: Database) -> bool:
     query = """
-        MATCH (n) WHERE NOT n:KbinferRun AND NOT n:KbinferDecision
+        MATCH (n) WHERE n:!KbinferRun&!KbinferDecision&!KbinferCommunity&!KbinferVector
           AND (labels(n) <> ['Entity'] OR any(key IN keys(n) WHERE NOT key IN $keys))
         RETURN 1 LIMIT 1
-        UNION MATCH ()-[r:!INFERRED&!SUSPECT]->() WHERE keys(r) <> [] RETURN 1 LIMIT 1
+        UNION MATCH ()-[r:!INFERRED&!SUSPECT&!KBINFER_MEMBER_OF&!KBINFER_VECTOR]->()
+        WHERE keys(r) <> [] RETURN 1 LIMIT 1
     """
     known = provenance(database)
     if known.get("digest") != _digest(snapshot.current(database)):
@@ -110,9 +112,7 @@ def load(
 ) -> None:
     """The caller holds the writer's lock."""
     graph, relations = content.graph, content.graph.relations.tolist()
-    for setting, name in zip(
-        ("inferred_type", "suspect_type"), database.scope.own_types, strict=True
-    ):
+    for name, setting in database.scope.own_types.items():
         if name in relations:
             raise runs.name_taken(database, setting)
     needed, free = disk_needed(content), shutil.disk_usage(database.workspace.path).free
@@ -147,7 +147,7 @@ def load(
         content, {"dataset": dataset, "own": True, "decisions": kept, "replaced": not blank}
     )
     _swap_in(database, store)
-    return finish(database)
+    return finish(database, imported=True)
 
 
 def undo_replace(database: Database) -> None:
@@ -213,8 +213,11 @@ def _add_facts(database: Database, graph: Graph, stored: Graph) -> None:
                 advance(part.stop - part.start)
 
 
-def finish(database: Database) -> None:
-    """Finish the load in the journal. The caller holds the writer's lock."""
+def finish(database: Database, imported: bool = False) -> None:
+    """Finish the load in the journal. The caller holds the writer's lock.
+
+    A store that was `imported` a moment ago holds the journal's graph, and is not read back.
+    """
     journal = Journal(database.store_folder)
     content, notes = journal.read()
     graph = content.graph
@@ -231,11 +234,15 @@ def finish(database: Database) -> None:
             runs.begin(database, "replace", "", len(graph.facts), status="complete")
         if notes["decisions"]:
             decisions.store(database, notes["decisions"])
-    stored = snapshot.current(database)
-    _add_entities(database, content, stored)
+    stored = graph if imported else snapshot.current(database)
+    _add_entities(
+        database, replaced(content, names=content.names[:0]) if imported else content, stored
+    )
     if stored.digest != graph.digest:
         _add_facts(database, graph, stored)
     runs.drop_edges(database, "infer", graph)
+    if imported:
+        snapshot.adopt(database, graph)
     if "own" in notes:
         keys = {
             *provenance(database).get("keys", []),

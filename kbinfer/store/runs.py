@@ -6,6 +6,7 @@ is one rule: remove what is 'writing', and let a complete run finish replacing o
 
 import itertools
 import uuid
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +14,19 @@ from kbinfer.errors import InputError, StoreError
 from kbinfer.graph import Graph
 from kbinfer.parallel import batches
 from kbinfer.store.database import Database
+from kbinfer.store.scope import OWN_NAMES
 
 if TYPE_CHECKING:
     import polars as pl
 
-_TYPES = {"infer": "INFERRED", "anomalies": "SUSPECT"}
+VECTOR_INDEX = "kbinfer_vectors"
+_TYPES = {
+    "infer": "INFERRED",
+    "anomalies": "SUSPECT",
+    "communities": "KBINFER_MEMBER_OF",
+    "vectors": "KBINFER_VECTOR",
+}
+_LABELS = {"communities": "KbinferCommunity", "vectors": "KbinferVector"}
 _PROPERTIES = {
     "infer": ("relation", "probability", "walk_probability", "embedding_score", "reasons"),
     "anomalies": ("relation", "probability", "verdict", "reasons"),
@@ -35,7 +44,7 @@ def listed(database: Database) -> list[dict[str, Any]]:
     return [record[0] for record in database.read(_LIST)]
 
 
-def check_names(database: Database) -> None:
+def check_names(database: Database, kind: str = "infer") -> None:
     """Refuse to write under a name that the user's own data has."""
     runs = [run["id"] for run in listed(database)]
     foreign = "r.run IS NULL OR NOT r.run IN $runs RETURN 1 LIMIT 1"
@@ -45,6 +54,10 @@ def check_names(database: Database) -> None:
         "run_label": "MATCH (n:KbinferRun) WHERE n.workspace IS NULL RETURN 1 LIMIT 1",
         "decision_label": "MATCH (n:KbinferDecision) WHERE n.decision IS NULL RETURN 1 LIMIT 1",
     }
+    if kind in _LABELS:
+        setting_of = {name: setting for setting, name in OWN_NAMES.items()}
+        queries[setting_of[_TYPES[kind]]] = f"MATCH ()-[r:{_TYPES[kind]}]->() WHERE {foreign}"
+        queries[setting_of[_LABELS[kind]]] = f"MATCH (r:{_LABELS[kind]}) WHERE {foreign}"
     for setting, query in queries.items():
         if database.read(query, runs=runs):
             raise name_taken(database, setting)
@@ -85,10 +98,53 @@ def write(
         for batch in rows.select("subject", "object", *_PROPERTIES[kind]).iter_slices(_BATCH):
             count += database.write(query, run=run, **batch.to_dict(as_series=False))[0][0]
             advance(len(batch))
-        done = "SET run.status = 'complete', run.count = $count, run.replacing = $covered"
-        database.write(_RUN + done, run=run, count=count, covered=covered)
-        _replace_older(database, {"id": run, "kind": kind, "replacing": covered})
+        _complete(database, run, kind, count, covered)
     return run, count
+
+
+def _complete(database: Database, run: str, kind: str, count: int, covered: list[str]) -> None:
+    done = "SET run.status = 'complete', run.count = $count, run.replacing = $covered"
+    database.write(_RUN + done, run=run, count=count, covered=covered)
+    _replace_older(database, {"id": run, "kind": kind, "replacing": covered})
+
+
+def attach(
+    database: Database, kind: str, model: str, nodes: Iterable[dict[str, Any]], size: int
+) -> tuple[str, int]:
+    """Write nodes of kbinfer's own, `size` at a time, in place of any older ones of this kind.
+
+    Each has `properties`, and an edge from each of its `members`: an id and the edge's properties.
+    """
+    check_names(database, kind)
+    query = f"""
+        UNWIND $nodes AS node
+        CREATE (own:{_LABELS[kind]}) SET own = node.properties, own.run = $run
+        WITH own, node UNWIND node.members AS member
+        MATCH (e:Entity {{id: member[0]}})
+        CREATE (e)-[r:{_TYPES[kind]}]->(own) SET r = member[1], r.run = $run
+        RETURN count(*)
+    """
+    run, count, nodes = begin(database, kind, model, 0), 0, iter(nodes)
+    with database.progress.task("Writing to Neo4j"):
+        while batch := list(itertools.islice(nodes, size)):
+            count += database.write(query, run=run, nodes=batch)[0][0]
+        _complete(database, run, kind, count, [])
+    return run, count
+
+
+def _index_vectors(database: Database, run: str | None) -> None:
+    """Drop kbinfer's vector index, and make it anew for the vectors of `run`, if one is given."""
+    own = "SHOW INDEXES YIELD name, labelsOrTypes WHERE name = $name AND labelsOrTypes = [$label]"
+    if database.read(own, name=VECTOR_INDEX, label=database.scope.vector_label):
+        database.write(f"DROP INDEX {VECTOR_INDEX}")
+    query = "MATCH (v:KbinferVector {run: $run}) RETURN size(v.vector) LIMIT 1"
+    for (size,) in database.read(query, run=run):
+        settings = f"`vector.dimensions`: {size}, `vector.similarity_function`: 'cosine'"
+        database.write(
+            f"CREATE VECTOR INDEX {VECTOR_INDEX} FOR (v:KbinferVector) ON v.vector "
+            f"OPTIONS {{indexConfig: {{{settings}}}}}"
+        )
+        database.read("CALL db.awaitIndex($name, 3600)", name=VECTOR_INDEX)
 
 
 def _delete_edges(database: Database, kind: str, condition: str, **parameters: Any) -> int:
@@ -106,7 +162,12 @@ def _replace_older(database: Database, run: dict[str, Any]) -> None:
         if (other["kind"], other["status"]) == (run["kind"], "complete")
     ]
     older = [other["id"] for other in runs if other["id"] != run["id"]]
-    if older:
+    if run["kind"] in _LABELS:
+        for other in older:
+            remove(database, {"id": other, "kind": run["kind"]})
+        if run["kind"] == "vectors":
+            _index_vectors(database, run["id"])
+    elif older:
         condition = "r.run IN $older AND r.relation IN $covered"
         _delete_edges(database, run["kind"], condition, older=older, covered=run["replacing"])
         _recount(database, run["kind"], older, drop_empty=True)
@@ -130,6 +191,11 @@ def remove(database: Database, run: dict[str, Any]) -> int:
         if run["kind"] in _TYPES
         else 0
     )
+    if label := _LABELS.get(run["kind"]):  # a node that a user has joined to anything stays
+        alone = f"MATCH (n:{label} {{run: $run}}) WHERE NOT EXISTS {{ (n)--() }}"
+        database.drain(f"{alone} WITH n LIMIT {_BATCH} DELETE n RETURN count(*)", run=run["id"])
+    if run["kind"] == "vectors" and [own["kind"] for own in listed(database)].count("vectors") == 1:
+        _index_vectors(database, None)
     database.write(_RUN + "DELETE run", run=run["id"])
     return count
 

@@ -18,6 +18,10 @@ OWN_NAMES = {
     "suspect_type": "SUSPECT",
     "run_label": "KbinferRun",
     "decision_label": "KbinferDecision",
+    "community_label": "KbinferCommunity",
+    "member_type": "KBINFER_MEMBER_OF",
+    "vector_label": "KbinferVector",
+    "vector_type": "KBINFER_VECTOR",
 }
 _LOADED = {"Entity": {"key": "id", "name": "name"}}
 _PATTERNS = re.compile(
@@ -49,6 +53,10 @@ class Scope:
     suspect_type: str = OWN_NAMES["suspect_type"]
     run_label: str = OWN_NAMES["run_label"]
     decision_label: str = OWN_NAMES["decision_label"]
+    community_label: str = OWN_NAMES["community_label"]
+    member_type: str = OWN_NAMES["member_type"]
+    vector_label: str = OWN_NAMES["vector_label"]
+    vector_type: str = OWN_NAMES["vector_type"]
 
     @classmethod
     def read(cls, path: Path) -> "Scope":
@@ -77,8 +85,9 @@ class Scope:
         return self.labels == _LOADED
 
     @property
-    def own_types(self) -> tuple[str, str]:
-        return self.inferred_type, self.suspect_type
+    def own_types(self) -> dict[str, str]:
+        """The settings that name kbinfer's own edges, by that name."""
+        return {getattr(self, key): key for key in OWN_NAMES if key.endswith("_type")}
 
     def is_evidence(self, relation: str) -> bool:
         return relation not in self.own_types and (
@@ -108,6 +117,12 @@ class Scope:
                 f"AND {self.id_of(node)} = wanted_{node} RETURN {node}"
             )
         return f"WITH *, {id_} AS wanted_{node} CALL {{ {' UNION '.join(branches)} }} WITH *"
+
+    def binding(self, node: str, id_: str) -> str:
+        """Return Cypher for people to paste, which binds `node` to the entity with this id."""
+        if self.loaded:
+            return f"MATCH ({node}:Entity {{id: {_text(id_)}}})"
+        return self._lookup(node, _text(id_))
 
     def localise(self, query: str) -> str:
         """Rewrite a query that was written for the default scope. It must hold no user's text."""

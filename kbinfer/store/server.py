@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 from filelock import FileLock
 
+from kbinfer.capacity import usable_memory
 from kbinfer.errors import StoreError
 from kbinfer.files import write_text
 from kbinfer.progress import Progress
@@ -119,7 +120,7 @@ class Server:
         stored = sum(
             file.stat().st_size for file in self.data.glob("databases/neo4j/*") if file.is_file()
         )
-        cache = min(max(256 << 20, 2 * stored), java.usable_memory() // 4) >> 20
+        cache = min(max(256 << 20, 2 * stored), usable_memory() // 4) >> 20
         write_text(
             conf / "neo4j.conf",
             _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache),

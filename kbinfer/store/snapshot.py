@@ -109,3 +109,12 @@ def current(database: Database, refresh: bool = False) -> Graph:
             break
     save_arrays(database.workspace.snapshot, {"stamp": before, "graph": read.state()})
     return read
+
+
+def adopt(database: Database, graph: Graph) -> None:
+    """Take `graph` as the snapshot of a store that was just made from it, unless that has grown."""
+    made_from = stamp(database)
+    queries = "MATCH (n:Entity) RETURN count(n)", "MATCH ()-[r]->() RETURN count(r)"
+    counts = [database.read(query)[0][0] for query in queries]
+    if counts == [graph.size, len(graph.facts)] and database.scope.evidence is None:
+        save_arrays(database.workspace.snapshot, {"stamp": made_from, "graph": graph.state()})

@@ -1,14 +1,17 @@
 """Runs the traversals in `cypher/` on the stored graph."""
 
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
 
 import numpy as np
 
-from kbinfer.graph import Graph
+from kbinfer.graph import Graph, offsets
 from kbinfer.store.database import Database
-from kbinfer.walks.between import Bounds, PathType
+from kbinfer.walks.between import Bounds, FlowGraphs, PairTypes, PathType, code_of
+
+ALL = 10**9  # as a limit
 
 
 @cache
@@ -16,14 +19,18 @@ def cypher_file(name: str) -> str:
     return (resources.files("kbinfer_cypher") / f"{name}.cypher").read_text("utf-8")
 
 
-class CypherPaths:
-    """The path source for the stored graph, less the facts where `hidden` is true."""
+def _stacked(lists: list[list[Any]], width: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.array([row for own in lists for row in own], np.int64).reshape(-1, width)
+    return offsets(np.array([len(own) for own in lists], np.int64)), rows
 
-    def __init__(self, database: Database, graph: Graph, hidden: np.ndarray | None = None) -> None:
+
+class CypherPaths:
+    """The path source for the stored graph less the `hidden` triples, as `graph` numbers it."""
+
+    def __init__(self, database: Database, graph: Graph, hidden: Iterable[Sequence[str]]) -> None:
         self._database, self._graph = database, graph
         self._relation = {name: r for r, name in enumerate(graph.relations.tolist())}
-        facts = graph.facts[:0] if hidden is None else graph.facts[hidden]
-        self._hidden = [list(fact) for fact in zip(*graph.decode(facts), strict=True)]
+        self._hidden = [list(triple) for triple in hidden]
 
     def _run(self, name: str, bounds: Bounds, **parameters: Any) -> list[Any]:
         shared = {
@@ -53,3 +60,20 @@ class CypherPaths:
     def flow_graph(self, source: int, sink: int, bounds: Bounds) -> list[dict[str, Any]]:
         ends = {"a": self._graph.ids[source], "b": self._graph.ids[sink]}
         return [record.data() for record in self._run("flow_graph", bounds, **ends)]
+
+    def pair_types(self, pairs: np.ndarray, bounds: Bounds) -> PairTypes:
+        found = [
+            sorted((code_of(kind.steps), kind.paths) for kind in self.path_types(pair, bounds, ALL))
+            for pair in pairs[:, None]
+        ]
+        start, rows = _stacked(found, 2)
+        return PairTypes(start, *rows.T)
+
+    def flow_graphs(self, pairs: np.ndarray, bounds: Bounds) -> FlowGraphs:
+        def numbered(edge: dict[str, Any]) -> tuple[int, ...]:
+            ends = (self._graph.ids.find(edge[end]) for end in ("source", "target"))
+            return *ends, 2 * self._relation.get(edge["relation"], -1) + edge["backward"]
+
+        found = [map(numbered, self.flow_graph(a, b, bounds)) for a, b in pairs.tolist()]
+        start, rows = _stacked([sorted(e for e in edges if min(e) >= 0) for edges in found], 3)
+        return FlowGraphs(start, rows[:, [0, 2, 1]].astype(np.int32))

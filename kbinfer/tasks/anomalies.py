@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from kbinfer.models.base import Doubter, Reasoner
-from kbinfer.parallel import batches, in_parallel
+from kbinfer.parallel import Workers, batches
 from kbinfer.progress import Progress
 from kbinfer.tasks import verdicts
 from kbinfer.tasks.findings import Best, fact_table, with_reasons
@@ -13,13 +13,17 @@ from kbinfer.tasks.predict import stored_probability
 _BATCH = 4096
 
 
+def _doubt(doubter: Doubter, facts: np.ndarray) -> np.ndarray:
+    return doubter.doubt(facts, facts)
+
+
 def most_doubtful(
-    doubter: Doubter, facts: np.ndarray, top: int, threads: int, progress: Progress
+    doubter: Doubter, facts: np.ndarray, top: int, workers: Workers, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `top` facts that look most like errors, and their odds ratios."""
     best, parts = Best(top), batches(len(facts), _BATCH)
     with progress.task("Auditing facts", len(facts)) as advance:
-        doubts = in_parallel(lambda part: doubter.doubt(facts[part], facts[part]), parts, threads)
+        doubts = workers.map(_doubt, doubter, (facts[part] for part in parts))
         for part, doubt in zip(parts, doubts, strict=True):
             best.add(facts[part], doubt)
             advance(part.stop - part.start)
@@ -31,10 +35,11 @@ def anomalies(
     facts: np.ndarray,
     top: int,
     error_rate: float,
-    threads: int,
+    workers: Workers,
     progress: Progress,
 ) -> pl.DataFrame:
-    facts, ratio = most_doubtful(reasoner, facts, top, threads, progress)
+    facts, ratio = most_doubtful(reasoner, facts, top, workers, progress)
+    threads = workers.threads
     with progress.task("Finding reasons"):
         table = fact_table(reasoner.graph, facts, stored_probability(ratio, error_rate))
         table = with_reasons(table, reasoner, facts, threads).drop(

@@ -13,7 +13,7 @@ from kbinfer.wording import arrow, percent, short_names
 WRONG_KIND, SECOND_VALUE, REVERSED = "wrong-kind", "second-value", "reversed"
 _FEWEST = 10  # facts or entities behind a statement
 _RARE = 0.05
-_USUAL = 0.9
+_USUAL, _NEARLY_ALL = 0.9, 0.98
 _MOSTLY = 0.7
 _MISFITS = 0.25  # of an entity's facts may be errors themselves
 _CYCLE_SEARCH = 100  # entities
@@ -36,7 +36,7 @@ class Conflicts:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.labels = short_names(graph.relations.tolist())
-        self._holders = cache(self._count_holders)
+        self._holders = cache(graph.holders)
         self._shared = cache(self._count_shared)
         self._cycles = cache(self._count_cycles)
 
@@ -44,10 +44,6 @@ class Conflicts:
         """Return a fact as a path: two names with an arrow between them."""
         names = self.graph.names
         return [names[fact[0]], arrow(self.labels[fact[1]], False), names[fact[2]]]
-
-    def _count_holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the entities that have `step`, and how often."""
-        return np.unique(self.graph.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
 
     def _count_shared(self, held: int, step: int) -> tuple[int, int]:
         """Return how many holders of `held` also have `step`, and their edges of it."""
@@ -134,7 +130,10 @@ class Conflicts:
     def second_value(self, entity: int, step: int, target: int) -> Conflict | None:
         others, counts = self._others(entity, step, target), self._holders(step)[1]
         single = int((counts == 1).sum())
-        if len(others) == 0 or len(counts) < _FEWEST or single < _USUAL * len(counts):
+        usual = (
+            _USUAL if len(others) == 1 else _NEARLY_ALL
+        )  # a third value is no rival to the first
+        if len(others) == 0 or len(counts) < _FEWEST or single < usual * len(counts):
             return None
         names = self.graph.names
         hop = arrow(self.labels[step // 2], bool(step % 2))

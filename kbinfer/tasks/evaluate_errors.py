@@ -23,7 +23,7 @@ def _caught(graph: Graph, kind: ErrorKind, options: Options, progress: Progress)
         return {"planted": 0}
     doubter, size = fit_doubter(planted, options, progress), len(planted.facts)
     facts, _ = most_doubtful(
-        doubter, planted.facts, max(1, round(_PLANTED * size)), options.threads, progress
+        doubter, planted.facts, max(1, round(_PLANTED * size)), options.workers, progress
     )
     wrong = planted.mask(errors)[planted.find(facts)]
     return {

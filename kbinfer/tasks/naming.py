@@ -7,6 +7,7 @@ from functools import cached_property
 from kbinfer.errors import InputError
 from kbinfer.graph import Graph
 from kbinfer.wording import short_names, shortenings
+from kbinfer_loaders import TEXT
 
 _SUGGESTIONS = 5
 
@@ -51,6 +52,13 @@ class Directory:
             return entity
         alike = self._by_name.get(_folded(text), [])
         found = [entity for entity in alike if self._graph.names[entity] == text] or alike
+        ids = self._graph.ids
+        found = (  # an entity goes before a name in a text, and that before a word
+            [e for e in found if not ids[e].startswith(TEXT)]
+            or [e for e in alike if not ids[e].startswith(TEXT)]
+            or [e for e in found if ids[e].startswith(f"{TEXT}name/")]
+            or found
+        )
         if len(found) == 1:
             return found[0]
         if found:

@@ -8,22 +8,27 @@ import polars as pl
 
 from kbinfer.graph import Questions, owners
 from kbinfer.models.base import Reasoner
+from kbinfer.parallel import batches
 from kbinfer.progress import Advance
 from kbinfer.tasks import verdicts
 from kbinfer.tasks.asking import absent_probability, allowed, ask_all, facts_of
 from kbinfer.tasks.findings import fact_table, with_reasons
+from kbinfer.tasks.relations import relate
+from kbinfer.walks.between import PathSource
 
 UNKNOWN = -1
+_CANDIDATES = 200_000  # facts in one batch of pairs
 
 
 class Wanted(NamedTuple):
-    """excluded: facts that are never offered as answers."""
+    """excluded: facts that are never offered as answers. paths: the source for a single pair."""
 
     top: int
     reasons: bool
     error_rate: float
     excluded: np.ndarray
     threads: int
+    paths: PathSource | None = None
 
 
 def stored_probability(odds_ratio: np.ndarray, error_rate: float) -> np.ndarray:
@@ -52,19 +57,16 @@ def _entities(
         advance(len(which))
 
 
-def _relations(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> Rows:
-    numbers, targets = np.flatnonzero(queries[:, 1] == UNKNOWN), reasoner.model.targets
-    query, facts = (
-        np.repeat(numbers, len(targets)),
-        np.repeat(queries[numbers], len(targets), axis=0),
-    )
-    facts[:, 1] = np.tile(targets, len(numbers))
-    new = ~reasoner.graph.has(facts) & allowed(facts, wanted.excluded)
-    query, facts = query[new], facts[new]
-    chance = absent_probability(reasoner, facts, wanted.threads)
-    order = np.lexsort((-chance, query))
-    order = order[_first(query[order], wanted.top)]
-    return query[order], facts[order], chance[order]
+def _relations(
+    reasoner: Reasoner, queries: np.ndarray, wanted: Wanted, advance: Advance
+) -> Iterator[Rows]:
+    numbers = np.flatnonzero(queries[:, 1] == UNKNOWN)
+    paths = wanted.paths if len(numbers) == 1 else None
+    for part in batches(len(numbers), 1 + _CANDIDATES // len(reasoner.model.targets)):
+        pairs = queries[numbers[part], ::2]
+        pair, *found = relate(reasoner, pairs, wanted.top, wanted.excluded, paths, wanted.threads)
+        yield numbers[part][pair], found[0], found[1]
+        advance(len(pairs))
 
 
 def _checks(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> pl.DataFrame:
@@ -100,7 +102,7 @@ def predict(
     if not (whole.all() and tables):
         found = [
             *_entities(reasoner, queries, wanted, advance),
-            _relations(reasoner, queries, wanted),
+            *_relations(reasoner, queries, wanted, advance),
         ]
         query, facts, chance = map(np.concatenate, zip(*found, strict=True))
         table = fact_table(reasoner.graph, facts, chance)

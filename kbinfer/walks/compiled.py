@@ -1,7 +1,9 @@
 """How kernels are compiled and cached, and where their random numbers come from."""
 
 import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,21 +14,23 @@ from platformdirs import user_cache_path
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _cache_folder() -> str:
-    """Numba only watches a kernel's own file, but kernels inline code from their neighbours."""
-    here = Path(__file__).parent
-    sources = [here.parent / "graph.py", *sorted(here.rglob("*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return str(Path(numba.config.CACHE_DIR or user_cache_path("kbinfer") / "kernels", digest[:16]))
+@cache
+def _fingerprint(module: str) -> bytes:
+    """Numba only watches a kernel's own file, but kernels inline code from the files it imports."""
+    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+    imported = re.findall(rb"^from (kbinfer\.\S+) import", source, re.MULTILINE)
+    parts = (_fingerprint(name.decode()) for name in imported)
+    return hashlib.sha256(source + b"".join(parts)).digest()
 
 
-_CACHE = _cache_folder()
+_CACHE = Path(numba.config.CACHE_DIR or user_cache_path("kbinfer") / "kernels")
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    folder = _CACHE / _fingerprint(function.__module__).hex()[:16]
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     finally:

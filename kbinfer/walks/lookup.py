@@ -68,6 +68,17 @@ def _stored(graph: Adjacency, facts: np.ndarray) -> np.ndarray:
     return found
 
 
+@kernel
+def joining_steps(graph: Adjacency, pairs: np.ndarray, steps: int) -> np.ndarray:
+    """Return, by step, how many of the pairs it joins."""
+    counts = np.zeros(steps, np.int64)
+    for source, sink in pairs:
+        for run in range(graph.first[source], graph.first[source + 1]):
+            low, high = graph.start[run], graph.start[run + 1]
+            counts[graph.step[run]] += holds(graph.target, low, high, sink)
+    return counts
+
+
 def int32(values: np.ndarray) -> np.ndarray:
     """Return `values` in the one layout that kernels are compiled for."""
     return np.require(values, np.int32, ["C", "W"])

@@ -1,19 +1,23 @@
 """Public benchmark sets by name: NAME is the training split, beside NAME:valid and NAME:test."""
 
+import html
 import os
+import re
 import tarfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
-from kbinfer_loaders import rdf
-from kbinfer_loaders.batch import Batch, ReadOptions
+from kbinfer_loaders import rdf, sentences
+from kbinfer_loaders.batch import EDGE_COLUMNS, NAME_COLUMNS, Batch, ReadOptions
 from kbinfer_loaders.download import cache_folder, download, install
 from kbinfer_loaders.errors import LoadError
 from kbinfer_loaders.header import LABELLED, NAMING
+from kbinfer_loaders.linking import Linker
 from kbinfer_loaders.tables import read_text
 from kbinfer_loaders.text import opened
 
@@ -83,9 +87,50 @@ def _numbered(folder: str, split: str) -> Iterator[Batch]:
     yield Batch(edges=pl.DataFrame(triples, ["subject", "relation", "object"], orient="row"))
 
 
-def _films(split: str) -> Iterator[Batch]:
-    if split != "train":
-        raise LoadError(f"freebase-film has no {split} split. Leave it out, and kbinfer makes one.")
+def _papers() -> Iterator[Batch]:
+    """Only papers that have a year are kept, so that every citation can be placed in time."""
+    edges, names = [], {}
+    for record in fetch("aan/acl-metadata.txt").read_text("latin-1").split("\n\n"):
+        field = dict(re.findall(r"^(\w+) = \{(.*)\}\s*$", html.unescape(record), re.MULTILINE))
+        if not (field.get("id") and field.get("year", "").isdecimal()):
+            continue
+        title, year = field.get("title", "").strip(), field["year"]
+        names[field["id"]] = title or field["id"]
+        values = {
+            "author": field.get("author", "").split(";"),
+            "word": re.findall(r"[a-z]{3,}", title.lower()),
+            "venue": [field.get("venue", "")],
+            "year": [year],
+        }
+        for kind, texts in values.items():
+            for text in filter(None, map(str.strip, texts)):
+                edges.append((field["id"], kind, f"{kind}:{text}"))
+                names[f"{kind}:{text}"] = text
+        names[f"year:{int(year) - 1}"] = str(int(year) - 1)
+        edges.append((f"year:{year}", "follows", f"year:{int(year) - 1}"))
+    for line in fetch("aan/acl.txt").read_text("latin-1").splitlines():
+        citing, _, cited = (part.strip() for part in line.partition(","))
+        edges += [(citing, "cites", cited)] * (citing in names and cited in names)
+    yield Batch(
+        edges=pl.DataFrame(edges, EDGE_COLUMNS, orient="row"),
+        names=pl.DataFrame(list(names.items()), NAME_COLUMNS, orient="row"),
+    )
+
+
+def corpus_files() -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield GUM's documents, from an archive in the mirror or else one by one from its publisher."""
+    archive = "gum/gum-dep.tar.gz"
+    if Path(os.environ.get(MIRROR) or "no mirror", archive).is_file():
+        with tarfile.open(fetch(archive)) as files:
+            for name in sorted(own for own in files.getnames() if own.endswith(".conllu")):
+                yield f"gum/{name}", files.extractfile(name)  # type: ignore[misc]
+        return
+    for path in sorted(own for own in _downloads() if own.endswith(".conllu")):
+        with opened(fetch(path)) as stream:
+            yield path, stream
+
+
+def _films() -> Iterator[Batch]:
     with opened(fetch("freebase-film/30kmoviedata.nq.gz")) as stream:
         yield from rdf.read(stream, "freebase-film", ".nq", ReadOptions())
 
@@ -94,7 +139,6 @@ _NAME = pl.col("name")
 SETS: dict[str, Callable[[str], Iterator[Batch]]] = {
     "fb15k-237": partial(_archived, "fb15k-237/FB15k-237.tar.gz", names=_NAME),
     "wn18rr": partial(_archived, "wn18rr/WN18RR.tar.gz", names=_NAME.str.split(", ").list.first()),
-    "freebase-film": _films,
     "umls": partial(_archived, "umls/umls.tar.gz"),
     "codex-s": partial(_folder, "codex-s"),
     "family": partial(_folder, "family", also_train=("facts",)),
@@ -108,6 +152,23 @@ SETS: dict[str, Callable[[str], Iterator[Batch]]] = {
         for kind in ("", "_ind")
     },
 }
+
+
+_WHOLE = {"freebase-film": _films, "aan": _papers}
+CORPUS = "gum"
+NAMES = (*SETS, *_WHOLE, CORPUS)
+
+
+def read(name: str, split: str, linker: Linker) -> Iterator[Batch]:
+    if name in SETS:
+        yield from SETS[name](split)
+    elif split != "train":
+        raise LoadError(f"{name} has no {split} split. Leave it out, and kbinfer makes one.")
+    elif name == CORPUS:
+        for path, stream in corpus_files():
+            yield from sentences.read(stream, path, ".conllu", "utf-8", linker)
+    else:
+        yield from _WHOLE[name]()
 
 
 def labelled(name: str, split: str) -> Iterator[Batch]:
@@ -128,14 +189,14 @@ def labelled(name: str, split: str) -> Iterator[Batch]:
 
 
 def has_splits(name: str) -> bool:
-    return SETS[name] is not _films
+    return name in SETS
 
 
 def named_split(source: str) -> tuple[str, str] | None:
     """Return (set, split) if `source` names one, and no file has that name."""
     name, _, split = source.lower().partition(":")
     name = name.replace("_", "-")
-    if name not in SETS or Path(source).is_file():
+    if name not in NAMES or Path(source).is_file():
         return None
     if split and split not in SPLITS:
         raise LoadError(f"{name} has no split called {split}. Use {', '.join(SPLITS)}.")

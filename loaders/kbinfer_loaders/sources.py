@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from kbinfer_loaders import datasets, objects, rdf
+from kbinfer_loaders import datasets, objects, rdf, sentences
 from kbinfer_loaders.batch import Batch, ReadOptions
 from kbinfer_loaders.errors import LoadError
 from kbinfer_loaders.header import LABELLED, TRIPLE, Roles
+from kbinfer_loaders.linking import Linker
 from kbinfer_loaders.tables import read_frame, read_text
 from kbinfer_loaders.text import STDIN, opened, suffix_of
 
@@ -46,25 +47,39 @@ def _parquet(path: Path, options: ReadOptions, roles: Roles, optional: bool) -> 
         raise LoadError(f"{path}: cannot be read as Parquet ({error}). Export it again.") from error
 
 
+def _kind(path: Path, options: ReadOptions) -> str:
+    return f".{options.format}" if options.format else suffix_of(path)
+
+
+def is_text(source: Source, options: ReadOptions) -> bool:
+    """Return whether the source is sentences, which are linked to the entities of the others."""
+    named = isinstance(source, str) and datasets.named_split(source)
+    if named or not isinstance(source, str | Path):
+        return bool(named) and named[0] == datasets.CORPUS  # type: ignore[index]
+    return _kind(Path(source), options) in sentences.FORMATS
+
+
 def read(
-    source: Source, options: ReadOptions, roles: Roles = TRIPLE, optional: bool = False
+    source: Source,
+    options: ReadOptions,
+    roles: Roles = TRIPLE,
+    optional: bool = False,
+    linker: Linker | None = None,
 ) -> Iterator[Batch]:
     """With `optional`, a table's rows may leave fields empty."""
-    origin = origin_of(source)
+    origin, linker = origin_of(source), linker or Linker(())
     if not isinstance(source, str | Path):
         yield from objects.read(source, origin, options, roles, optional)
         return
     if named := isinstance(source, str) and datasets.named_split(source):
-        yield from (
-            datasets.labelled(*named) if roles is LABELLED else datasets.SETS[named[0]](named[1])
-        )
+        yield from datasets.labelled(*named) if roles is LABELLED else datasets.read(*named, linker)
         return
     path = Path(source).expanduser()
-    kind = f".{options.format}" if options.format else suffix_of(path)
+    kind = _kind(path, options)
     if str(source) != STDIN and not path.exists():
         raise LoadError(
             f"{path}: there is no such file. Give a file of triples, or one of: "
-            f"{', '.join(datasets.SETS)}."
+            f"{', '.join(datasets.NAMES)}."
         )
     if kind in _UNREAD:
         raise LoadError(f"{path}: {kind} files are not read. {_UNREAD[kind]}.")
@@ -72,6 +87,9 @@ def read(
         yield from _parquet(path, options, roles, optional)
         return
     with opened(path) as stream:
+        if kind in sentences.FORMATS and roles is TRIPLE:
+            yield from sentences.read(stream, origin, kind, options.encoding, linker)
+            return
         if kind not in (*rdf.FORMATS, ".tsv", ".csv"):
             kind = rdf.sniff(stream.peek(4096)) or kind  # type: ignore[attr-defined]
         if kind in rdf.FORMATS and roles is TRIPLE:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,7 +22,9 @@ from kbinfer_loaders.batch import (
 from kbinfer_loaders.errors import LoadError
 from kbinfer_loaders.freebase import Tables, simplify
 from kbinfer_loaders.header import NAMING, TRIPLE, Roles
-from kbinfer_loaders.sources import Source, origin_of, read, reject_message
+from kbinfer_loaders.linking import Linker
+from kbinfer_loaders.sentences import common_patterns_only
+from kbinfer_loaders.sources import Source, is_text, origin_of, read, reject_message
 from kbinfer_loaders.text import opened
 
 #: Past this many lines, a bad one no longer stops the reading, and the result is kept for a rerun.
@@ -46,6 +49,13 @@ class Spooled:
     left_out: Counter[str]
 
 
+class Stored(NamedTuple):
+    """What the graph has already, for text to be linked to: ids with names, and relations."""
+
+    entities: Sequence[tuple[str, str]] = ()
+    relations: Sequence[str] = ()
+
+
 def save_frame(frame: pl.DataFrame, path: Path) -> None:
     """Write through Python, so that a full disk is an OSError and not a Parquet fault."""
     buffer = io.BytesIO()
@@ -65,7 +75,7 @@ def _scan(folders: list[Path], kind: str) -> pl.LazyFrame:
 
 def _identity(source: Source, options: ReadOptions, roles: Roles) -> str | None:
     """Return a name for this reading of a file, which changes if the file does."""
-    if not isinstance(source, str | Path) or not Path(source).is_file():
+    if not isinstance(source, str | Path) or not Path(source).is_file() or is_text(source, options):
         return None
     status = Path(source).stat()
     facts = (
@@ -95,6 +105,7 @@ def _spool_one(
     folder: Path,
     skip_bad: bool,
     advance: Callable[[int], None],
+    linker: Linker | None = None,
 ) -> Counter[str]:
     done, origin = folder / "done.json", origin_of(source)
     if not done.exists():
@@ -102,7 +113,7 @@ def _spool_one(
         folder.mkdir(parents=True)
         left_out: Counter[str] = Counter()
         rows, go_on = 0, skip_bad
-        for number, batch in enumerate(read(source, options, roles)):
+        for number, batch in enumerate(read(source, options, roles, linker=linker)):
             if batch.rejects is not None and len(batch.rejects) and not go_on:
                 go_on = _identity(source, options, roles) is not None and _is_long(source)
                 if not go_on:
@@ -142,6 +153,7 @@ def spool(
     folder: Path,
     skip_bad: bool,
     advance: Callable[[int], None],
+    stored: Callable[[], Stored] = Stored,
 ) -> Spooled:
     """Read into `folder`, reusing what an earlier call left there. The caller removes it."""
     jobs = [(source, options, TRIPLE) for source in sources]
@@ -152,11 +164,29 @@ def spool(
         if old not in folders or old.name.startswith("once-"):
             shutil.rmtree(old)
     left_out: Counter[str] = Counter()
-    for job, own in zip(jobs, folders, strict=True):
+    texts = [(job, own) for job, own in zip(jobs, folders, strict=True) if is_text(*job[:2])]
+    folders = [own for job, own in zip(jobs, folders, strict=True) if not is_text(*job[:2])]
+    for job, own in zip((job for job in jobs if not is_text(*job[:2])), folders, strict=True):
         left_out += _spool_one(*job, own, skip_bad, advance)
     edges, statements, named, properties, rejects = (_scan(folders, kind) for kind in _COLUMNS)
-    tables = simplify(Tables(statements, named, properties), left_out)
-    named = tables.names.unique("id", keep="last", maintain_order=True)
+    statements, named, properties = simplify(Tables(statements, named, properties), left_out)
+    named = named.unique("id", keep="last", maintain_order=True)
+    facts = Spooled(pl.concat([edges, statements]), named, properties, rejects, left_out)
+    if not texts:
+        return facts
+    known = stored()
+    ids = pl.concat(facts.edges.select(id=end) for end in ("subject", "object")).unique().collect()
+    entities = dict(zip(ids["id"], ids["id"], strict=True)) | dict(known.entities)
+    linker = Linker((entities | dict(named.collect().iter_rows())).items())
+    for job, own in texts:
+        _spool_one(*job, own, skip_bad, advance, linker)
+    edges, _, named, properties, rejects = (
+        _scan([own for _, own in texts], kind) for kind in _COLUMNS
+    )
     return Spooled(
-        pl.concat([edges, tables.statements]), named, tables.properties, rejects, left_out
+        pl.concat([facts.edges, common_patterns_only(edges, list(known.relations))]),
+        pl.concat([named, facts.names]).unique("id", keep="last", maintain_order=True),
+        pl.concat([facts.properties, properties]),
+        pl.concat([facts.rejects, rejects]),
+        left_out,
     )

@@ -39,15 +39,22 @@ def _plain_rows(text: Blocks, separator: str) -> Iterator[pl.DataFrame]:
 
 def _quoted_rows(text: Blocks, separator: str, origin: str) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(csv.field_size_limit(), MOST_LINE_CHARACTERS))
-    lines = itertools.chain.from_iterable(io.StringIO(block + "\n") for _, block in text)
-    reader, ended = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    for first, block in text:  # up to the first quote, splitting is all that there is to do
+        if '"' in block:
+            break
+        yield from _plain_rows(iter([(first, block)]), separator)
+    else:
+        return
+    rest = itertools.chain([block], (own for _, own in text))
+    lines = itertools.chain.from_iterable(io.StringIO(own + "\n") for own in rest)
+    reader, ended = csv.reader(lines, delimiter=separator, skipinitialspace=True), first - 1
     while True:
         numbers, joined = [], []
         try:
             for row in itertools.islice(reader, _CSV_ROWS):
                 numbers.append(ended + 1)
                 joined.append(_GAP.join(row))
-                ended = reader.line_num
+                ended = first - 1 + reader.line_num
         except csv.Error as error:
             raise LoadError(f"{origin}:{ended + 1}: {error}. Close the quote.") from error
         if not numbers:

@@ -6,14 +6,14 @@ import numpy as np
 
 
 class Embedding(NamedTuple):
-    """float32 rows of interleaved real and imaginary parts, by entity and by step.
+    """float32 rows of interleaved real and imaginary parts, for entities and by step.
 
-    `known` is false for entities that had no fact to learn from.
+    `row` is each entity's row, or -1 for one with too few facts to have a vector.
     """
 
     entities: np.ndarray
     steps: np.ndarray
-    known: np.ndarray
+    row: np.ndarray
 
     def probes(
         self, entity: np.ndarray, step: np.ndarray, from_far_end: bool = False

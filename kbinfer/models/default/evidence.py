@@ -10,6 +10,7 @@ import numpy as np
 from kbinfer.graph import Graph, Questions, group_starts, offsets, owners
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.plan import Plan
+from kbinfer.models.ranking.terms import Ranker, Terms, single
 from kbinfer.walks import rules
 from kbinfer.walks.learned.network import Network, Weights
 from kbinfer.walks.learned.ranking import OUTPUTS, rank
@@ -23,8 +24,8 @@ from kbinfer.walks.vectors import inner_products, propose
 # Columns of the evidence. The first four are log-probabilities within the list.
 WALK, FIRST_GUESS, EMBEDDED, EMBEDDED_BACK = range(4)
 SHARES = 4
-RAW_EMBEDDED, UNEMBEDDED, SELF_LOOP = 4, 6, 7
-_RULES = slice(8, 8 + rules.FEATURES)
+RAW_EMBEDDED, UNEMBEDDED, SELF_LOOP, _RANKED = 4, 6, 7, 8
+_RULES = slice(9, 9 + rules.FEATURES)
 _CODES = slice(_RULES.stop, _RULES.stop + 2 * CODES)
 _WALKED = slice(_CODES.stop, _CODES.stop + OUTPUTS)
 COLUMNS = _WALKED.stop
@@ -43,6 +44,7 @@ class Parts(NamedTuple):
     walks: Network | None
     rules: RuleBook
     embedding: Embedding | None
+    terms: Terms | None
 
 
 class Lists(NamedTuple):
@@ -85,13 +87,14 @@ def forget_embedding(evidence: np.ndarray, rows: np.ndarray) -> None:
 
 
 class Gatherer:
-    """The parts of a model on one graph. vector_of: each entity's row in the embedding, or -1."""
+    """The parts of a model on one graph. as_learned: each entity's number in the fit, or -1."""
 
-    def __init__(self, graph: Graph, parts: Parts, plan: Plan, vector_of: np.ndarray) -> None:
+    def __init__(self, graph: Graph, parts: Parts, plan: Plan, as_learned: np.ndarray) -> None:
         self.graph, self.parts, self.plan = graph, parts, plan
         self.slots = Slots.of(graph)
-        known = parts.embedding.known[vector_of] if parts.embedding else False
-        self.vector_of = int32(np.where(known, vector_of, -1))
+        rows = parts.embedding.row[as_learned] if parts.embedding else -1
+        self.vector_of = int32(np.where(as_learned >= 0, rows, -1))
+        self._ranker = parts.terms and Ranker(graph, parts.terms, as_learned)
         self._local = threading.local()
         self._pool = lru_cache(1024)(self._make_pool)
 
@@ -133,7 +136,9 @@ class Gatherer:
         lists = Shortlists(start, natural, np.full(start[-1], -1, np.int32))
         lists.entity[~own] = questions.answer
         self._propose(questions, lists)
-        walked = self._walk(questions, lists)
+        walked, ranked = self._walk(questions, lists), self._rank(questions, lists, at_least)
+        if self.parts.walks is None:
+            walked[:, :2] = ranked[:, None]
         filled = (lists.entity >= 0) & (~own | self._admissible(questions, owner, lists.entity))
         owner, own = owner[filled], own[filled]
         start = offsets(np.bincount(owner, minlength=len(natural)))
@@ -143,6 +148,8 @@ class Gatherer:
         x[:, _WALKED] = walked[filled]
         for column, scores in enumerate(x[:, _WALKED].T[:2]):
             x[:, WALK + column] = log_shares(scores, start, own)
+        if self._ranker:
+            x[:, _RANKED] = log_shares(ranked[filled], start, own).clip(_LOWEST_SHARE)
         self._embed(questions, Lists(start, lists.entity, own, x), owner)
         x[:, :SHARES] = x[:, :SHARES].clip(_LOWEST_SHARE)
         adjacency, step = self.graph.adjacency, questions.step[owner]
@@ -212,6 +219,16 @@ class Gatherer:
         led = Questions(questions.entity, questions.step, start, np.concatenate(leads))
         budget, seed = self.plan.answer_budget, self.plan.seed
         return rank(self.graph.adjacency, self.slots, net, weights, tape, led, lists, budget, seed)
+
+    def _rank(self, questions: Questions, lists: Shortlists, at_least: int) -> np.ndarray:
+        scores = np.zeros(len(lists.entity), np.float32)
+        for first, last in pairwise([*group_starts(questions.step).tolist(), len(questions.step)]):
+            if self._ranker:
+                own, start = slice(*lists.start[[first, last]]), lists.start[first : last + 1]
+                part = Shortlists(start - start[0], lists.natural[first:last], lists.entity[own])
+                queries = single(int(questions.step[first]), questions.entity[first:last])
+                scores[own] = self._ranker.rank(queries, part, at_least)
+        return scores
 
     def _embed(self, questions: Questions, lists: Lists, owner: np.ndarray) -> None:
         x, embedding = lists.evidence, self.parts.embedding

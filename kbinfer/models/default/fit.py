@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from kbinfer.errors import ModelError
 from kbinfer.graph import Graph
 from kbinfer.models.base import Options
 from kbinfer.models.default.auditor import Audit
@@ -18,17 +17,33 @@ from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.fit_auditor import fit_auditor
 from kbinfer.models.default.fit_embedding import EmbeddingTrainer, check_device
 from kbinfer.models.default.fit_heads import SPARE, fit_heads
-from kbinfer.models.default.fit_rules import empty_book, fact_steps, fit_rules
 from kbinfer.models.default.fit_walks import fit_walks
 from kbinfer.models.default.model import DefaultModel
-from kbinfer.models.default.plan import AUDIT, EMBEDDING, RULES, WALKS, Plan
+from kbinfer.models.default.plan import (
+    AUDIT,
+    EMBEDDING,
+    PRA,
+    RANKERS,
+    RELATIONS,
+    RULES,
+    RWR,
+    WALKS,
+    Plan,
+)
+from kbinfer.models.fit_book import Proposal, discovered, empty_book, fit_book
 from kbinfer.models.fit_mlp import torch_threads
 from kbinfer.models.holdout import Holdout
+from kbinfer.models.ranking.terms import Terms, restarting
+from kbinfer.models.relations.base import mirrors
+from kbinfer.models.relations.fit import fit_relation_head
+from kbinfer.parallel import Workers
 from kbinfer.progress import Advance, Progress
 from kbinfer.walks.between import PathSource
+from kbinfer.walks.features import BINARY, ROOTED
+from kbinfer.walks.rules import RuleBook
 from kbinfer.walks.slots import Slots
 
-FEWEST_FACTS = 100
+_PROPOSED = 12
 _FEWEST_SPARE = 4
 
 Job = tuple[str, int, Callable[[Advance], Any]]  # label, units of work, function
@@ -66,31 +81,69 @@ def _side_by_side(lanes: list[dict[str, Job]], threads: int, progress: Progress)
 def _embeddings(
     rest: Graph, whole: Graph, plan: Plan, device: str, advance: Advance
 ) -> list[Embedding]:
-    """Return vectors that have not seen the spare facts, and the same trained on with them."""
+    """Return vectors that have not seen the spare facts, and the same trained on with them.
+
+    Only the entities with the most facts get vectors.
+    """
+    worth = whole.degree.copy()
+    worth[whole.text_nodes] = 0
+    kept = np.zeros(whole.size, bool)
+    kept[np.argsort(-worth, kind="stable")[: min(plan.vectors, np.count_nonzero(worth))]] = True
+    rest, whole = (graph if kept.all() else graph.among(kept) for graph in (rest, whole))
     trainer, first = EmbeddingTrainer(whole, plan, device), plan.embedding_rows * 2 // 3
-    return [
+    fitted = [
         trainer.fit(rest, first, 20, advance),
         trainer.fit(whole, plan.embedding_rows - first, 10, advance),
     ]
+    return [own._replace(row=np.where(kept, own.row[kept.cumsum() - 1], -1)) for own in fitted]
 
 
-def _holdout(graph: Graph, options: Options) -> tuple[np.ndarray, Holdout]:
-    """Return the relations to learn, and how their facts are hidden."""
-    counts = np.diff(graph.relation_start)
-    targets = np.flatnonzero(counts) if options.targets is None else np.unique(options.targets)
-    if counts[targets].sum() < FEWEST_FACTS:
-        raise ModelError(
-            f"There are {counts[targets].sum()} facts to learn from, and at least {FEWEST_FACTS} "
-            "are needed. Load more triples."
-        )
-    return targets, Holdout.of(graph, targets, options.valid)
+def _terms(
+    graph: Graph,
+    examples: np.ndarray,
+    strangers: bool,
+    plan: Plan,
+    workers: Workers,
+    advance: Advance,
+) -> Terms:
+    if RWR in plan.parts:
+        return restarting(np.arange(graph.steps))
+    from kbinfer.models.ranking.fit import Settings, fit_terms  # imports SciPy
+
+    longest = min(plan.pushes + 1, 6)
+    settings = (
+        Settings(ROOTED, longest)
+        if PRA in plan.parts
+        else Settings(BINARY, longest, constants=False)
+    )
+    return fit_terms(
+        graph, examples, strangers, settings, plan.ranked_queries, plan.seed, workers, advance
+    )
+
+
+def _own_book(graph: Graph, terms: Terms, seed: int, workers: Workers) -> RuleBook:
+    """Measure the paths that weigh most, so that the reasons are the model's own."""
+
+    def proposal(relation: int) -> Proposal:
+        rules = [rule for back in (0, 1) for rule in terms.rules(2 * relation + back)[:_PROPOSED]]
+        types = [
+            tuple(step ^ 1 for step in reversed(path)) if rule.step % 2 else path
+            for rule in rules
+            if rule.constant is None and rule.weight > 0
+            for path in rule.paths
+        ]
+        return Proposal(relation, list(dict.fromkeys(types)), 0)
+
+    return fit_book(
+        graph, map(proposal, range(len(graph.relations))), seed, workers, lambda _: None
+    )
 
 
 def fit(
     graph: Graph, paths: PathSource, options: Options, progress: Progress, parts: tuple[str, ...]
 ) -> DefaultModel:
     check_device(options.device)
-    targets, holdout = _holdout(graph, options)
+    holdout = Holdout.of(graph, options.targets, options.valid)
     plan, rng = Plan.of(graph, holdout, options, parts), np.random.default_rng([options.seed, 0])
     candidates = rng.permutation(np.flatnonzero(holdout.eligible))
     spare = np.zeros(len(graph.facts), bool)
@@ -98,10 +151,11 @@ def fit(
     if holdout.hide(spare).sum() < _FEWEST_SPARE:
         holdout = replace(holdout, strangers=False)
     hidden = holdout.hide(spare)
-    rest, steps = graph.without(hidden), fact_steps(graph)
+    rest, steps = graph.without(hidden), graph.fact_steps
 
     examples, audited = graph.facts[holdout.typical() & ~spare], graph.facts[holdout.eligible]
-    threads = options.threads
+    threads, workers, targets = options.threads, options.workers, holdout.targets
+    proposals = discovered(rest, examples, paths, plan.pairs, plan.seed)
     jobs: dict[str, Job] = {
         WALKS: (
             "Learning walks",
@@ -111,7 +165,22 @@ def fit(
         RULES: (
             "Finding path types",
             len(steps),
-            partial(fit_rules, rest, examples, steps, paths, plan),
+            partial(
+                fit_book, rest, proposals, plan.seed, workers if workers.remote else Workers(1)
+            ),
+        ),
+        RELATIONS: (
+            "Learning which relation joins a pair",
+            100,
+            partial(fit_relation_head, graph, audited, plan, options, 1),
+        ),
+        **dict.fromkeys(
+            RANKERS,
+            (
+                "Ranking paths",
+                2 * len(targets),
+                partial(_terms, graph, examples, holdout.strangers, plan, workers),
+            ),
         ),
         EMBEDDING: (
             "Learning embeddings",
@@ -126,33 +195,32 @@ def fit(
     }
     lanes = [
         {name: jobs[name] for name in lane if name in parts}
-        for lane in ([WALKS], [EMBEDDING], [RULES, AUDIT])
+        for lane in ([WALKS], [EMBEDDING], [RULES, AUDIT, RELATIONS], RANKERS)
     ]
     with torch_threads(1 if WALKS in parts else threads):
         made = _side_by_side(lanes, threads, progress)
     before, embedding = made.get(EMBEDDING, (None, None))
-    fitted = Parts(made.get(WALKS), made.get(RULES) or empty_book(len(steps)), before)
-
+    terms = next((made[name] for name in RANKERS if name in made), None)
+    book = made.get(RULES) or empty_book(len(steps))
+    if terms and RULES not in parts and RWR not in parts:
+        book = _own_book(rest, terms, plan.seed, workers)
+    fitted = Parts(made.get(WALKS), book, before, terms)
     view = Gatherer(rest, fitted, plan, np.arange(graph.size))
     with torch_threads(1):
         heads, quality = fit_heads(view, graph, hidden, steps, targets, options, progress)
-    summary = {
-        "effort": str(options.effort),
-        "facts": len(graph.facts),
-        "graph": graph.digest,
-        "path_types": len(fitted.rules.paths),
+    summary = options.summary(graph) | {
+        "path_types": len(book.paths),
         "unlinked_pairs_only": holdout.strangers,
         **quality,
     }
+    shared = graph.ids, graph.relations, targets, steps, mirrors(graph), plan
     fitted = fitted._replace(embedding=embedding)
-    return DefaultModel(
-        graph.ids, graph.relations, targets, steps, plan, fitted, heads, made.get(AUDIT), summary
-    )
+    return DefaultModel(*shared, fitted, heads, made.get(AUDIT), made.get(RELATIONS), summary)
 
 
 def fit_audit(graph: Graph, options: Options, progress: Progress) -> Audit:
     """Fit the audit alone, as `fit` does it."""
-    holdout, steps = _holdout(graph, options)[1], fact_steps(graph)
+    holdout, steps = Holdout.of(graph, options.targets, options.valid), graph.fact_steps
     plan = Plan.of(graph, holdout, options, (AUDIT,))
     with progress.task("Learning to spot errors", plan.audited_facts) as advance, torch_threads(1):
         auditor = fit_auditor(graph, graph.facts[holdout.eligible], steps, plan, advance)

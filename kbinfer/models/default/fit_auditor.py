@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from kbinfer.graph import Graph, oriented
+from kbinfer.graph import Graph, offsets, oriented
 from kbinfer.models import corruption
 from kbinfer.models.default.auditor import Auditor, fold_of, inputs, measure, mixed
 from kbinfer.models.default.plan import Plan
@@ -37,6 +37,8 @@ _KINDS = (
 )
 _TOKEN_RATE = 0.15
 _TRIMMED = 0.05  # of the stored facts, at most, are errors
+_ODD = 2  # log-odds
+_LEEWAY = 1.5  # times the usual share of odd facts
 _EPOCHS = 2
 _ROUNDS = 3
 _LEAST_SHARE = 0.02  # of the errors, for any kind
@@ -75,6 +77,19 @@ def _shares(odds: np.ndarray) -> np.ndarray:
         shares = (joint / (1 - _TRIMMED + joint.sum(1, keepdims=True))).sum(0) + 1e-9
         shares = _LEAST_SHARE + (1 - len(_KINDS) * _LEAST_SHARE) * shares / shares.sum()
     return shares
+
+
+def _errors(scores: np.ndarray, relation: np.ndarray) -> np.ndarray:
+    """Return the stored facts that are taken to be errors.
+
+    Errors fall on all relations alike. Where one has far more odd facts than most, they are its
+    natural variety, and setting them aside would make each of them look impossible.
+    """
+    odd, sizes = scores > max(_ODD, np.quantile(scores, 1 - _TRIMMED)), np.bincount(relation)
+    usual = np.median((np.bincount(relation, odd) / sizes.clip(1))[relation])
+    order = np.lexsort((-scores, relation))
+    place = np.arange(len(order)) - offsets(sizes)[relation[order]]
+    return order[odd[order] & (place < 1 + _LEEWAY * usual * sizes[relation[order]])]
 
 
 def _tempering(true: np.ndarray, wrong: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -134,9 +149,7 @@ def fit_auditor(
         odds = np.concatenate([net(x[part], facts[part, 1]) for part in batches(len(x), 16_384)])
         shares = _shares(odds[:count])
         scores = mixed(odds, shares)
-        kept = np.flatnonzero(
-            (kind > 0) | (scores <= max(0, np.quantile(scores[:count], 1 - _TRIMMED)))
-        )
+        kept = np.delete(np.arange(len(kind)), _errors(scores[:count], facts[:count, 1]))
         advance(0)
     assert net
     weight = (shares / sizes[1:])[kind[count:] - 1]

@@ -1,6 +1,6 @@
 """Fits the combiner: a listwise network that corrects a blend of the parts' scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ _RATE = 6e-3
 _UNEMBEDDED = 0.05  # lists shown without their embeddings, as new entities will be
 
 
-def fixed_blend(lists: Lists, steps: int, weights: list[float], seed: int) -> Mlp:
+def fixed_blend(lists: Lists, steps: int, weights: Sequence[float], seed: int) -> Mlp:
     """Return the combiner that only weighs the parts' log-probabilities."""
     sample = lists.evidence[:: 1 + len(lists.evidence) // 50_000].astype(np.float32)
     outputs = [0, *(weight / 0.3 for weight in weights)]

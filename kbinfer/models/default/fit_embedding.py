@@ -12,6 +12,7 @@ from kbinfer.errors import ModelError
 from kbinfer.graph import Graph, Questions, both_ways, owners
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.plan import Plan
+from kbinfer.models.optimise import Table
 from kbinfer.progress import Advance
 
 _ANSWERS_IN_ROW = 8
@@ -32,27 +33,13 @@ def _turn(left: torch.Tensor, right: torch.Tensor, conjugate: bool = False) -> t
     return ((a.conj() if conjugate else a) * b).view(torch.float32)
 
 
-class _Table:
-    """Vectors under Adagrad, which only touches the rows of a batch."""
-
-    def __init__(
-        self, rows: int, plan: Plan, rng: np.random.Generator, device: torch.device
-    ) -> None:
-        start = rng.standard_normal((rows, plan.dimensions), np.float32) * 0.01
-        self.values = torch.from_numpy(start).to(device)
-        self._moment = torch.full_like(self.values, 1e-12)
-        self._rate = plan.embedding_rate
-
-    def update(
-        self, rows: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor, uses: torch.Tensor
-    ) -> None:
-        """Step the distinct `rows`, whose values are `x`. Each use of a row pays the N3 penalty."""
-        z = x.view(torch.complex64)
-        modulus = (z * z.conj()).mul_(1 + 1j).view(torch.float32).sqrt_()
-        gradient.addcmul_(modulus.mul_(3 * _N3 * uses[:, None]), x)
-        moment = self._moment.index_select(0, rows).addcmul_(gradient, gradient)
-        self._moment.index_copy_(0, rows, moment)
-        self.values.index_copy_(0, rows, x.addcmul_(gradient, moment.rsqrt_(), value=-self._rate))
+def _update(
+    table: Table, rows: torch.Tensor, x: torch.Tensor, gradient: torch.Tensor, uses: torch.Tensor
+) -> None:
+    """Each use of a row pays the N3 penalty."""
+    z = x.view(torch.complex64)
+    modulus = (z * z.conj()).mul_(1 + 1j).view(torch.float32).sqrt_()
+    table.update(rows, x, gradient.addcmul_(modulus.mul_(3 * _N3 * uses[:, None]), x))
 
 
 def check_device(device: str) -> None:
@@ -70,8 +57,14 @@ class EmbeddingTrainer:
         self._rng = np.random.default_rng([plan.seed, 2])
         self._device = torch.device(device)
         self._fast = _fast_type(self._device)
-        self._entities = _Table(graph.size, plan, self._rng, self._device)
-        self._steps = _Table(graph.steps, plan, self._rng, self._device)
+        self._entities, self._steps = (
+            Table(
+                self._rng.standard_normal((rows, plan.dimensions), np.float32) * 0.01,
+                plan.embedding_rate,
+                device,
+            )
+            for rows in (graph.size, graph.steps)
+        )
         self._relation_weight = min(0.25, graph.steps / 1000)
 
     def fit(self, graph: Graph, rows: int, most_epochs: int, advance: Advance) -> Embedding:
@@ -103,7 +96,7 @@ class EmbeddingTrainer:
                 advance(len(order[at : at + size]))
             left -= len(order)
         vectors = (table.values.cpu().numpy().copy() for table in (self._entities, self._steps))
-        return Embedding(*vectors, graph.degree > 0)  # type: ignore[call-arg]
+        return Embedding(*vectors, np.where(graph.degree > 0, np.arange(graph.size), -1))  # type: ignore[call-arg]
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         kind = torch.float32 if values.dtype.kind == "f" else torch.int64
@@ -158,6 +151,6 @@ class EmbeddingTrainer:
         dx.index_add_(0, answer_[first], _turn(s, d_pair))
         dx.index_add_(0, source_[:half], _turn(d_pair, o, conjugate=True))
 
-        self._entities.update(to(touched), x, dx, to(uses))
+        _update(self._entities, to(touched), x, dx, to(uses))
         step_uses = np.bincount(batch.step[row], minlength=len(w)) * 1.0
-        self._steps.update(torch.arange(len(w), device=w.device), w, dw, to(step_uses))
+        _update(self._steps, torch.arange(len(w), device=w.device), w, dw, to(step_uses))

@@ -13,7 +13,7 @@ from kbinfer.models.default.fit_calibrator import Sample, fit_calibrator
 from kbinfer.models.default.fit_combiner import fit_combiner, fixed_blend
 from kbinfer.models.default.heads import Heads, combine
 from kbinfer.models.default.idle import sample_idle
-from kbinfer.models.default.plan import EMBEDDING, WALKS
+from kbinfer.models.default.plan import EMBEDDING, RANKERS, WALKS
 from kbinfer.models.fit_mlp import converted
 from kbinfer.models.mlp import Mlp
 from kbinfer.parallel import batches, in_parallel
@@ -24,8 +24,8 @@ from kbinfer.walks.ranks import filtered_ranks
 SPARE = 0.1  # of the eligible facts
 _CHUNK = 128
 _CHECKED = 0.15  # of the questions: the combiner does not learn from them, and is judged on them
-_ALONE = {WALKS: [1.0, 0, 0, 0], EMBEDDING: [0, 0, 1.0, 0]}
-_BLEND = [0.7, 0, 0.3, 0]
+_ALONE = dict.fromkeys((WALKS, *RANKERS), (1.0, 0, 0, 0)) | {EMBEDDING: (0, 0, 1.0, 0)}
+_BLEND = (0.7, 0, 0.3, 0)
 _POPULAR = 200
 
 
@@ -69,6 +69,8 @@ def _combiners(view: Gatherer, parts: list[Part], evidence: np.ndarray) -> dict[
     fixed = {
         name: fixed_blend(lists, view.graph.steps, mix, plan.seed) for name, mix in mixes.items()
     }
+    if len(mixes) == 2 and view.parts.terms:  # path ranking on its own is left as it is
+        return fixed
     return {"combiner": fit_combiner(fixed["blend"], lists, step, right, plan.seed), **fixed}
 
 
@@ -79,9 +81,7 @@ def _results(
 
     @cache
     def popular(step: int) -> tuple[np.ndarray, np.ndarray]:
-        entity, count = np.unique(
-            view.facts_of(step // 2)[:, 0 if step % 2 else 2], return_counts=True
-        )
+        entity, count = view.holders(step ^ 1)
         top = np.argsort(-count, kind="stable")[:_POPULAR]
         return entity[top], count[top].astype(np.float32)
 
@@ -101,6 +101,14 @@ def _first_unbeaten(results: dict[str, np.ndarray]) -> str:
     best = max(results.values(), key=np.mean)
     gaps = {name: best - own for name, own in results.items()}
     return next(name for name, gap in gaps.items() if gap.mean() <= gap.std() / len(gap) ** 0.5)
+
+
+def _by_relation(graph: Graph, step: np.ndarray, results: np.ndarray) -> dict[str, Any]:
+    queries, total = np.bincount(step // 2), np.bincount(step // 2, results)
+    return {
+        graph.relations[r]: {"mrr": total[r] / queries[r], "queries": int(queries[r])}
+        for r in np.flatnonzero(queries)
+    }
 
 
 def _sample(combiner: Mlp, part: Part, weight: np.ndarray, inferred: np.ndarray) -> Sample:
@@ -132,6 +140,9 @@ def fit_heads(
         parts = list(_narrowed(in_parallel(gather, map(held.take, chunks), threads), evidence))
         combiners = _combiners(view, parts[: len(learned)], evidence)
         results = _results(view.graph, whole, parts[len(learned) :], combiners)
+        asked = np.concatenate(
+            [np.repeat(q.step, np.diff(q.start)) for q, _, _ in parts[len(learned) :]]
+        )
         chosen = _first_unbeaten({name: results[name] for name in combiners})
 
         def describe_held(i: int) -> Sample:
@@ -157,5 +168,6 @@ def fit_heads(
         "held_out_queries": len(results[chosen]),
         "parts_mrr": {name: float(results[name].mean()) for name in _ALONE if name in results},
         "missing": missing,
+        "per_relation": _by_relation(whole, asked, results[chosen]),
     }
     return Heads(combiners[chosen], calibration), quality

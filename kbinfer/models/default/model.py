@@ -1,4 +1,4 @@
-"""A fitted default model, its saved form, and how it answers."""
+"""A fitted model of missing subjects and objects, with all or some of the parts: its saved form, and how it answers."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -7,15 +7,20 @@ import numpy as np
 
 from kbinfer.errors import ModelError
 from kbinfer.graph import Graph, Questions, offsets, owners, sort_order
-from kbinfer.models.base import Answers, Explanations
+from kbinfer.models.base import Answers, Explanations, Quote, Rule, Vectors
 from kbinfer.models.default.auditor import Audit, Auditor
 from kbinfer.models.default.embedding import Embedding
 from kbinfer.models.default.evidence import Gatherer, Parts
 from kbinfer.models.default.heads import Calibration, Heads, combine, probabilities
-from kbinfer.models.default.plan import Plan
+from kbinfer.models.default.plan import RULES, RWR, Plan
+from kbinfer.models.fit_book import book_rules
 from kbinfer.models.mlp import Mlp
+from kbinfer.models.ranking.terms import Terms
 from kbinfer.models.reasons import Explainer
+from kbinfer.models.relations.base import Scene
+from kbinfer.models.relations.head import RelationHead
 from kbinfer.vocabulary import Packed, Vocabulary
+from kbinfer.walks.between import CompiledPaths, PathSource
 from kbinfer.walks.learned.network import Network
 from kbinfer.walks.rules import RuleBook
 
@@ -30,18 +35,36 @@ class DefaultModel:
     relations: Vocabulary
     targets: np.ndarray
     fact_steps: np.ndarray
+    mirrors: np.ndarray
     plan: Plan
     parts: Parts
     heads: Heads
     auditor: Auditor | None
+    relater: RelationHead | None
     summary: dict[str, Any]
+
+    links = True
 
     @property
     def audits(self) -> bool:
         return self.auditor is not None
 
-    def on(self, graph: Graph) -> "DefaultReasoner":
-        return DefaultReasoner(self, graph.with_relations(self.relations))
+    def on(self, graph: Graph, quote: Quote | None = None) -> "DefaultReasoner":
+        return DefaultReasoner(self, graph.with_relations(self.relations), quote)
+
+    def rules(self, relation: int) -> list[Rule] | None:
+        if RULES in self.plan.parts:
+            return book_rules(self.parts.rules, relation)
+        if self.parts.terms is None or RWR in self.plan.parts:
+            return None
+        step = int(self.fact_steps[relation])
+        return self.parts.terms.rules(step) + self.parts.terms.rules(step ^ 1)
+
+    def vectors(self) -> Vectors | None:
+        if self.parts.embedding is None:
+            return None
+        entity = np.flatnonzero((row := self.parts.embedding.row) >= 0)
+        return Vectors(entity, self.parts.embedding.entities[row[entity]])
 
     def state(self) -> dict[str, Any]:
         texts = {"ids": self.ids.packed, "relations": self.relations.packed}
@@ -55,24 +78,30 @@ class DefaultModel:
             Vocabulary(Packed(**state["relations"])),
             state["targets"],
             state["fact_steps"],
+            state["mirrors"],
             Plan(**state["plan"]),
             Parts(
                 parts["walks"] and Network(**parts["walks"]),
                 RuleBook(**parts["rules"]),
                 parts["embedding"] and Embedding(**parts["embedding"]),
+                parts["terms"] and Terms(**parts["terms"]),
             ),
             Heads(Mlp(**heads["combiner"]), Calibration(**_with_network(heads["calibration"]))),
             auditor and Auditor(**_with_network(auditor)),
+            state["relater"] and RelationHead(**state["relater"]),
             state["summary"],
         )
 
 
 class DefaultReasoner:
-    def __init__(self, model: DefaultModel, graph: Graph) -> None:
+    def __init__(self, model: DefaultModel, graph: Graph, quote: Quote | None = None) -> None:
         self.graph, self.model = graph, model
         self._as_learned = graph.ids.positions_in(model.ids)
         self._gatherer = Gatherer(graph, model.parts, model.plan, self._as_learned)
-        self._explainer = Explainer(graph, model.parts.rules, model.fact_steps)
+        self._explainer = Explainer(graph, model.parts.rules, model.fact_steps, quote)
+
+    def __reduce__(self) -> tuple[type, tuple[DefaultModel, Graph]]:
+        return DefaultReasoner, (self.model, self.graph)
 
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         lists, heads = self._gatherer.gather(questions, at_least), self.model.heads
@@ -90,8 +119,17 @@ class DefaultReasoner:
             start, lists.entity[order], lists.natural[order], scores[order], chance[order]
         )
 
-    def promising(self, step: int) -> np.ndarray:
-        return np.flatnonzero(self._gatherer.promise(step)[1])
+    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        promise, asked = self._gatherer.promise(step)
+        return np.flatnonzero(asked), promise[asked]
+
+    def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
+        if self.model.relater is None:
+            raise ModelError(
+                "This model cannot say which relation joins two entities. Use --model default."
+            )
+        scene = Scene(self.graph, paths or CompiledPaths(self.graph), self._as_learned)
+        return self.model.relater.scores(scene, pairs)
 
     def explain(self, facts: np.ndarray) -> Explanations:
         embedding, scores = self.model.parts.embedding, np.zeros(len(facts))

@@ -10,7 +10,8 @@ from kbinfer.models.base import Options
 from kbinfer.models.holdout import Holdout
 from kbinfer.options import Effort
 
-WALKS, RULES, EMBEDDING, AUDIT = "walks", "rules", "embedding", "audit"
+WALKS, RULES, EMBEDDING, AUDIT, RELATIONS = "walks", "rules", "embedding", "audit", "relations"
+PRA, FOIL, RWR = RANKERS = "pra", "foil", "rwr"
 _SPARSE_BRANCHING = 15
 _REACH = 16_000  # walks go on until they could have met about this many entities
 
@@ -27,6 +28,8 @@ _SPENDING = {
     "held_questions": (8000, 30_000, 60_000),  # that the combiner learns from
     "idle_questions": (6000, 25_000, 50_000),  # with no hidden answer, for the probabilities
     "audited_facts": (8000, 50_000, 300_000),
+    "related_pairs": (20_000, 300_000, 1_000_000),  # that tell which relation joins a pair
+    "ranked_queries": (15_000, 50_000, 200_000),  # that path ranking learns from
 }
 
 
@@ -44,6 +47,7 @@ class Plan:
     negatives: int
     # embeddings
     dimensions: int
+    vectors: int
     embedding_rows: int
     embedding_rate: float
     # the rest
@@ -52,6 +56,8 @@ class Plan:
     held_questions: int
     idle_questions: int
     audited_facts: int
+    related_pairs: int
+    ranked_queries: int
 
     @classmethod
     def of(cls, graph: Graph, holdout: Holdout, options: Options, parts: tuple[str, ...]) -> "Plan":
@@ -61,6 +67,7 @@ class Plan:
         branching = float(np.exp(np.average(np.log(degree), weights=degree)))
         sparse = branching < _SPARSE_BRANCHING
         reach = np.log(_REACH) / np.log(max(branching, 2))
+        combined = WALKS in parts or EMBEDDING in parts
         return cls(
             parts=parts,
             seed=options.seed,
@@ -72,11 +79,14 @@ class Plan:
             visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
             negatives=32 if sparse else 96,
             dimensions=spend.dimensions,
+            vectors=100_000 if WALKS in parts else 1_000_000,
             embedding_rows=spend.embedding_rows,
             embedding_rate=0.3 if sparse else 0.1,
             pairs=spend.pairs,
             width=64,
-            held_questions=spend.held_questions,
-            idle_questions=spend.idle_questions,
+            held_questions=spend.held_questions // (1 if combined else 5),
+            idle_questions=spend.idle_questions // (1 if combined else 3),
             audited_facts=spend.audited_facts,
+            related_pairs=spend.related_pairs,
+            ranked_queries=spend.ranked_queries,
         )

@@ -1,0 +1,1 @@
+"""What a graph is like: statistics, communities, maps and projections."""

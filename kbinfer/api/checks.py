@@ -1,0 +1,48 @@
+"""Checks of a caller's arguments, and the errors that a caller sees."""
+
+import functools
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from kbinfer.errors import InputError, StoreError, UsageError
+from kbinfer_loaders.errors import LoadError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def command(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Let a caller see every expected failure as a KbinferError."""
+
+    @functools.wraps(method)
+    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return method(*arguments, **keywords)
+        except LoadError as error:
+            raise InputError(str(error)) from error
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise StoreError(
+                f"{place}{error.strerror or error}. Check the path, its permissions and the free "
+                "disk space."
+            ) from error
+
+    return run
+
+
+def choice(kind: type[Choice], value: str) -> Choice:
+    if value not in list(kind):
+        raise UsageError(f"{value!r} is not one of: {', '.join(kind)}.")
+    return kind(value)
+
+
+def require(valid: bool, rule: str) -> None:
+    if not valid:
+        raise UsageError(f"{rule}.")
+
+
+def several(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | Path) or hasattr(value, "columns") else list(value)

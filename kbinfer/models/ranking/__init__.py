@@ -1,0 +1,1 @@
+"""Path ranking: linear models on the probabilities of random walks along path types."""

@@ -1,0 +1,1 @@
+"""Models that say which relation joins two entities."""
