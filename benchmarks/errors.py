@@ -2,7 +2,7 @@
 
 import argparse
 
-from measure import kbinfer, row, workspace
+from measure import header, kbinfer, row, workspace
 
 from kbinfer.options import ErrorKind
 
@@ -10,8 +10,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--planted", nargs="*", default=["fb15k-237", "wn18rr"])
 parser.add_argument("--triples", nargs="*", default=["fb13", "codex-s"])
 options = parser.parse_args()
-row("Set", *ErrorKind)
-row(*["---"] * (1 + len(ErrorKind)))
+header("Set", *ErrorKind)
 for name in options.planted:
     with workspace() as path:
         kbinfer(path, "load", name, f"{name}:valid", f"{name}:test")
@@ -25,9 +24,7 @@ for name in options.planted:
             for own in found.json()["errors"].values()
         ),
     )
-print()
-row("Set", "True-or-false accuracy", "Link MRR")
-row(*["---"] * 3)
+header("Set", "True-or-false accuracy", "Link MRR")
 for name in options.triples:
     with workspace() as path:
         kbinfer(path, "load", name)

@@ -1,12 +1,11 @@
 """Runs whole processes, and measures their wall time and peak memory."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,19 +25,32 @@ class Cost(NamedTuple):
         return json.loads(self.output)
 
 
+#: A child inherits the peak memory of its parent, so a small process starts each command.
+LAUNCH = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(code)
+"""
+
+
 def run(*command: object, folder: Path | None = None, success: int = 0) -> Cost:
     began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=errors, cwd=folder
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode != success:
-            sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
-        return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, output.read())
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCH, *map(str, command)],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+    )
+    if done.returncode != success:
+        sys.exit(f"{command} failed:\n{done.stderr[-3000:]}")
+    return Cost(time.perf_counter() - began, int(done.stderr.split()[-1]) / 1024, done.stdout)
+
+
+def seconds(job: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    job()
+    return time.perf_counter() - began
 
 
 def kbinfer(workspace: Path, *arguments: object) -> Cost:
@@ -63,3 +75,9 @@ def row(*cells: object) -> None:
         "|",
         flush=True,
     )
+
+
+def header(*cells: object) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import polars as pl
-from measure import row, run, workspace
+from measure import header, row, run, workspace
 
 from kbinfer_loaders.people import generate
 
@@ -48,8 +48,7 @@ with workspace() as path:
         for name, rounds in (("dump.nt", 1), ("long-dump.nt", 10))
     }
     del edges
-    row("Input", "Lines", "Lines a second", "Peak MB")
-    row(*["---"] * 4)
+    header("Input", "Lines", "Lines a second", "Peak MB")
     for name, count in lines.items():
         cost = run(sys.executable, "-c", READ, path.with_name(name), path.with_name("spool"))
         row(name, f"{count:,}", f"{count / cost.json():,.0f}", round(cost.megabytes))

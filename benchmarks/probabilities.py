@@ -4,7 +4,7 @@ import argparse
 from itertools import pairwise
 
 import polars as pl
-from measure import row, workspace
+from measure import header, row, workspace
 
 from kbinfer import KnowledgeBase
 from kbinfer.demo import damaged
@@ -36,8 +36,7 @@ def main() -> None:
     parser.add_argument("graphs", nargs="*", default=["people", "family", "fb15k-237"])
     parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
-    row("Graph", "Estimated missing", ".5 to .7", ".7 to .9", "Above .9", "Mean gap")
-    row(*["---"] * 6)
+    header("Graph", "Estimated missing", ".5 to .7", ".7 to .9", "Above .9", "Mean gap")
     for name in options.graphs:
         if name == "people":
             truth = generate(3000, options.seed).edges

@@ -2,23 +2,15 @@
 
 import argparse
 import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
-from measure import kbinfer, row, workspace
+from measure import header, kbinfer, row, seconds, workspace
 
 from kbinfer import KnowledgeBase
 from kbinfer.demo import QUERY, damaged
 from kbinfer_loaders.people import generate
 from kbinfer_loaders.sources import read_table
-
-
-def seconds(job: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    job()
-    return time.perf_counter() - began
 
 
 def commands(path: Path, source: str, effort: str, facts: pl.DataFrame) -> None:
@@ -88,8 +80,7 @@ def main() -> None:
             .select("subject", "relation", "object")
             .sample(5000, seed=0, shuffle=True, with_replacement=True)
         )
-        row("Work", "Time", "Peak memory")
-        row(*["---"] * 3)
+        header("Work", "Time", "Peak memory")
         commands(path, source, options.effort, facts)
         warm(path, facts)
 

@@ -2,7 +2,7 @@
 name: kbinfer
 
 x-kbinfer: &kbinfer
-  build:
+  build: &image
     context: ..
     dockerfile: docker/Dockerfile
   environment:
@@ -40,6 +40,20 @@ services:
     depends_on:
       connect:
         condition: service_completed_successfully
+
+  # With --profile cluster. Dask has no password, so none of its ports is published.
+  scheduler:
+    build: *image
+    profiles: [cluster]
+    entrypoint: dask scheduler --no-dashboard
+
+  worker:
+    build: *image
+    profiles: [cluster]
+    entrypoint: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    deploy:
+      replicas: ${KBINFER_WORKERS:-2}
+    depends_on: [scheduler]
 
 volumes:
   home:

@@ -17,7 +17,7 @@ _QUEUED = 4  # jobs for each of the cluster's threads
 
 
 class _Parcel(WorkerPlugin):
-    """What all jobs of a map share. Dask gives a plugin to each worker once, and to any that joins."""
+    """What all jobs share. Dask gives a plugin to each worker once, and to any that joins."""
 
     def __init__(self, shared: object) -> None:
         self.packed: bytes | None = pickle.dumps(shared)

@@ -56,7 +56,7 @@ def owners(start: np.ndarray) -> np.ndarray:
 
 
 def take_lists(start: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pick from a list of lists. Return where the `chosen` start now, and where their items were."""
+    """Pick from a list of lists. Return where the `chosen` now start, and their items' places."""
     sizes = start[chosen + 1] - start[chosen]
     begins = offsets(sizes)
     return begins, np.repeat(start[chosen] - begins[:-1], sizes) + np.arange(begins[-1])

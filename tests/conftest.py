@@ -75,6 +75,30 @@ def cli_json(workspace, *arguments, **options):
     return json.loads(cli(workspace, *arguments, "--json", **options).stdout)
 
 
+def browse(page, script):
+    """Open a self-contained page in Chromium, run a script on it, and return what it then holds."""
+    browser = (
+        shutil.which("chromium")
+        or shutil.which("google-chrome")
+        or pytest.skip("no Chromium on PATH")
+    )
+    assert "http" not in page.read_text().replace("http-equiv", "")
+    page.write_text(page.read_text().replace("</body>", f"<script>{script}</script></body>"))
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --dump-dom"
+    )
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    arguments = [
+        browser,
+        *flags.split(),
+        *as_root,
+        f"--user-data-dir={page.parent / 'profile'}",
+        page.as_uri(),
+    ]
+    return subprocess.run(arguments, capture_output=True, text=True, check=True, timeout=120).stdout
+
+
 @pytest.fixture(scope="session")
 def mirror():
     folder = Path(os.environ.get(MIRROR) or "no mirror")

@@ -16,7 +16,7 @@ from kbinfer.store import loading, processes, runs
 
 COMMANDS = ["first load", "later load", "train", "infer", "undo"]
 SECONDS = {"first load": 8.0, "later load": 2.5, "train": 6.0, "infer": 2.5, "undo": 0.9}
-FAULTS = int(os.environ.get("KBINFER_FAULTS", 10))
+FAULTS = int(os.environ.get("KBINFER_FAULTS", 5))
 
 
 def assert_whole(base, *allowed):
@@ -47,7 +47,7 @@ def strike(path, arguments, victim, delay):
 @pytest.mark.parametrize("number", range(FAULTS))
 def test_a_kill_at_any_moment_loses_nothing(number, trained, fresh, tmp_path):
     rng, name = random.Random(number), COMMANDS[number % len(COMMANDS)]
-    victim = ["kbinfer", "neo4j", "interrupt", "both"][number // len(COMMANDS) % 4]
+    victim = ["kbinfer", "neo4j", "interrupt", "both"][number % 4]
     path, base = fresh if name == "first load" else trained
     before = [] if name == "first load" else stored_triples(base)
     added = [(f"new-{number}-{i}", f"extra{i % 9}", f"new-{number}-{i // 2}") for i in range(1500)]

@@ -48,6 +48,18 @@ def test_cypher_and_compiled_path_types_are_equal(small, bounds, hidden_share):
         assert cypher_paths(base, graph, hidden).path_types(pairs, bounds, limit) == expected
 
 
+@pytest.mark.parametrize("bounds", [Bounds(1000, 1000), Bounds(9, 1), Bounds(11, 2)])
+def test_cypher_and_compiled_sets_are_equal_pair_by_pair(small, bounds):
+    (base, graph), rng = small, np.random.default_rng(1)
+    hidden = rng.random(len(graph.facts)) < 0.2
+    pairs = np.concatenate([graph.facts[::9, ::2], rng.integers(5, size=(15, 2))])
+    for method in ("pair_types", "flow_graphs"):
+        expected = getattr(CompiledPaths(graph, hidden), method)(pairs, bounds)
+        found = getattr(cypher_paths(base, graph, hidden), method)(pairs, bounds)
+        assert expected.start[-1] > 20
+        assert [own.tolist() for own in found] == [own.tolist() for own in expected]
+
+
 @pytest.mark.parametrize("pair", [(0, 1), (2, 17), (20, 5), (11, 12)])
 def test_the_flow_graph_has_every_short_path_and_no_cycle_or_dead_end(small, pair):
     (base, graph), (a, b) = small, pair
@@ -79,14 +91,17 @@ def written(trained):
     base = trained[1]
     inference = base.infer()
     base.anomalies(write=True)
+    base.communities(write=True)
+    base.map(top=10, write=True)
     return base, inference
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_each_example_finds_rows(written, name):
-    base, inference = written
+    base, _ = written
     query = cypher_file(f"examples/{name}")
-    parameters = {"id": inference.facts["subject"][0], "first": "works_at", "second": "based_in"}
+    entity = base.cypher("MATCH (e)-[:INFERRED]->(), (e)-[:KBINFER_MEMBER_OF]->() RETURN e.id")[0]
+    parameters = {"id": entity["e.id"], "first": "works_at", "second": "based_in"}
     rows = base.cypher(query, parameters)
     assert rows
     assert all(0 < row["probability"] < 1 for row in rows if row.get("probability") is not None)

@@ -76,7 +76,7 @@ def _prune(plain: Plain, state: Affiliations, background: float) -> np.ndarray:
 
 
 def detect(graph: Graph, most: int | None, seed: int, advance: Advance) -> Communities:
-    """Communities start as neighbourhoods of low conductance, and later where edges are unexplained."""
+    """Communities start as neighbourhoods of low conductance, and later on unexplained edges."""
     hub = np.diff(Plain.of(graph.facts, graph.size).start) > _HUB
     plain = Plain.of(graph.facts[~hub[graph.facts[:, ::2]].any(1)], graph.size)
     degree, owner, rng = np.diff(plain.start), owners(plain.start), np.random.default_rng(seed)

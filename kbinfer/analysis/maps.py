@@ -14,7 +14,7 @@ _INTERPOLATED = 5000  # points from which t-SNE's grid beats its tree
 
 
 def salient(model: Model, graph: Graph, top: int) -> Vectors:
-    """Return the vectors with the greatest mean plus standard deviation, as `graph` numbers them."""
+    """Return the vectors of greatest mean plus standard deviation, as `graph` numbers them."""
     vectors = model.vectors()
     if vectors is None:
         raise ModelError(

@@ -8,6 +8,7 @@ import numpy as np
 
 from kbinfer.errors import InputError
 from kbinfer.graph import Graph, group_starts, offsets, oriented, owners, pair_keys, sort_order
+from kbinfer.models.base import Projected
 from kbinfer.models.relations.base import mirrors
 from kbinfer.vocabulary import Vocabulary
 
@@ -18,7 +19,7 @@ _UBIQUITOUS = 0.01  # a smaller share of an attribute's facts is in groups withi
 _SPARSE = 0.0002  # of all pairs
 _FEWEST_PAIRS = 10
 _PERSONAL = 0.5  # of a step's holders are people
-_LESSONS, _LESSON_EDGES = 8, 10_000_000
+_LESSONS, _LESSON_EDGES = 5, 10_000_000
 _REVERSE = "reverse of "
 
 
@@ -173,17 +174,32 @@ class Origin:
         facts = self.whole.facts
         return facts[~np.isin(pair_keys(facts), pair_keys(rest.whole.facts))]
 
-    def lessons(self, seed: int) -> tuple[tuple[Graph, np.ndarray], ...]:
-        """Return projections of less of the source, each with the facts that it lacks.
+    def _view(self, facts: np.ndarray) -> Projected:
+        holder, adjacency = owners(self.source.adjacency.first), self.source.adjacency
+        shown = self.shown[holder]
+        steps = np.sort(
+            [*self.recipe.attributes, *2 * self.recipe.direct, *2 * self.recipe.direct + 1]
+        )
+        runs = np.flatnonzero(shown & np.isin(adjacency.step, steps))
+        traits = np.zeros((self.shown.sum(), len(steps)), np.uint8)
+        places = (
+            (self.shown.cumsum() - 1)[holder[runs]],
+            np.searchsorted(steps, adjacency.step[runs]),
+        )
+        traits[places] = np.diff(adjacency.start)[runs].clip(max=255)
+        return Projected(self.whole, facts, traits)
+
+    def lessons(self, seed: int) -> tuple[Projected, ...]:
+        """Return this projection, and those of less of the source with the facts that they lack.
 
         A pair that is really missing lacks a source fact, and so closes no triangle of its type.
         """
         rng = np.random.default_rng([seed, 20])
         count = min(_LESSONS, 1 + _LESSON_EDGES // len(self.whole.facts))
-        lessons = (
-            (rest.whole, self.lost(rest)) for rest in (self.less(0.2, rng) for _ in range(count))
+        smaller = (
+            rest._view(self.lost(rest)) for rest in (self.less(0.2, rng) for _ in range(count))
         )
-        return tuple(lesson for lesson in lessons if len(lesson[1]))
+        return self._view(self.whole.facts), *(own for own in smaller if len(own.facts))
 
     def state(self) -> dict[str, Any]:
         return {"source": self.source.state(), "recipe": self.recipe, "shown": self.shown}

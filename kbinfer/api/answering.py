@@ -109,13 +109,13 @@ def infer(
             reasoner, chosen, floor, top, rejected, context.workers, context.progress, saved
         )
         covered = reasoner.graph.relations.take(chosen)
-        written = (
+        run, count = (
             runs.write(context.database, "infer", name, table, covered)
             if write
             else (None, len(table))
         )
         saved.path.unlink(missing_ok=True)
-        return Inference(*written, table)
+        return Inference(run, count, table)
 
 
 def anomalies(

@@ -152,9 +152,9 @@ def evaluate_missing(
     reasoner = model.on(widened(graph, triples, *true))
     if task == Task.LINK:
         return evaluate_links(reasoner, triples, true, context.threads, context.progress)
-    facts = [reasoner.graph.encode(*own) for own in (triples, *true)]
+    every = [reasoner.graph.encode(*own) for own in (triples, *true)]
     return evaluate_relations(
-        reasoner, facts[0], np.concatenate(facts), context.threads, context.progress
+        reasoner, every[0], np.concatenate(every), context.threads, context.progress
     )
 
 
@@ -169,7 +169,8 @@ def evaluate_withheld(
     lost = origin.lost(rest)
     if not len(lost):
         raise InputError("No pair is lost by withholding so little. Raise --withhold.")
-    options = replace(options, views=rest.lessons(options.seed))
+    if name == ModelName.DEFAULT:
+        options = replace(options, views=rest.lessons(options.seed))
     model = fit_relater(name, rest.whole, CompiledPaths(rest.whole), options, context.progress)
     return evaluate_relations(model.on(rest.whole), lost, lost, context.threads, context.progress)
 

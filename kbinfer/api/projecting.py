@@ -61,10 +61,10 @@ def project(
     if people is not None:
         step = 2 * directory.relation(people.removesuffix(":object")) + people.endswith(":object")
     chosen, step = projection.find_people(graph, step)
-    named = (
+    kept, dropped = (
         np.array([directory.relation(text) for text in texts], int) for texts in (include, exclude)
     )
-    recipe, rows = projection.plan(graph, chosen, group, *named, drop_frequent)  # type: ignore[call-arg]
+    recipe, rows = projection.plan(graph, chosen, group, kept, dropped, drop_frequent)
     report = {
         "workspace": None if dry_run else str(workspace.path),
         "people": int(chosen.sum()),

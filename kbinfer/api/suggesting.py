@@ -10,12 +10,11 @@ from kbinfer.api.context import Context
 from kbinfer.errors import InputError
 from kbinfer.files import load_arrays, save_arrays
 from kbinfer.graph import Graph
-from kbinfer.models.ranking.terms import Ranker, Terms, weighted
+from kbinfer.models.ranking.terms import Ranker, Terms
+from kbinfer.tasks import expand as expanding
 from kbinfer.tasks import history
-from kbinfer.tasks.expand import expansion
+from kbinfer.tasks import recommend as recommending
 from kbinfer.tasks.naming import Directory
-from kbinfer.tasks.suggestions import suggestions
-from kbinfer.wording import percent
 
 _FORMAT = 1
 
@@ -73,8 +72,6 @@ def recommend(
     top: int,
     reasons: bool,
 ) -> pl.DataFrame:
-    from kbinfer.tasks.recommend import candidates, query_of
-
     view = context.view()
     graph, directory = view.graph, Directory(view.graph)
     asked = dict(
@@ -95,23 +92,21 @@ def recommend(
     )
     if key + relation not in view.recommenders:
         times = _times(graph, number, dating, before)
-        past = history.without_entities(graph, times >= history.moment(before)) if before else graph  # type: ignore[operator]
+        past = graph
+        if before and times is not None:
+            past = history.without_entities(graph, times >= history.moment(before))
         terms = _terms(context, past, number, times, key)
         view.recommenders = {
-            key + relation: Ranker(past, terms, np.arange(graph.size), candidates(past, number))
+            key + relation: Ranker(
+                past, terms, np.arange(graph.size), recommending.candidates(past, number)
+            )
         }
     ranker = view.recommenders[key + relation]
-    notes = [
-        f"; {percent(share, 1)} of the candidates on such paths were right"
-        for share in ranker.terms.precision
-    ]
-    query = query_of(graph, ranker.graph, number, np.array(list(asked)), weights)
-    return suggestions(ranker, query, top, notes if reasons else None, context.quote)
+    query = recommending.query_of(graph, ranker.graph, number, np.array(list(asked)), weights)
+    return recommending.recommend(ranker, query, top, reasons, context.quote)
 
 
 def expand(context: Context, seeds: Sequence[str], top: int, reasons: bool) -> pl.DataFrame:
     graph = context.view().graph
     nodes = np.unique([*map(Directory(graph).entity, seeds)])
-    ranker, notes = expansion(graph, nodes)
-    query = weighted(0, [nodes], [np.ones(len(nodes))])
-    return suggestions(ranker, query, top, notes if reasons else None, context.quote)
+    return expanding.expand(graph, nodes, top, reasons, context.quote)

@@ -32,7 +32,7 @@ def suggestions(rows: list[Result]) -> None:
 def projected(result: Result) -> None:
     say(f"{result['people']:,} entities count as people (--people {result['people_like']}).")
     say(f"One value joins at most {result['group']:,} of them (--group).")
-    table(["relation", "use", "edges"], (row.values() for row in result["types"]))  # type: ignore[misc]
+    table(["relation", "use", "edges"], (row.values() for row in result["types"]))
     if result["workspace"] is None:
         return say(f"This would make up to {result['edges_at_most']:,} edges. Nothing was made.")
     say(f"The people graph has {result['entities']:,} people and {result['triples']:,} edges. Try:")
@@ -50,7 +50,9 @@ def _doubling(rows: list[Result], key: str) -> list[tuple[str, int]]:
 
 def statistics(result: Result) -> None:
     bound = f"at least {result['diameter']}, at most {result['diameter_at_most']}"
-    shown = {k: v for k, v in result.items() if isinstance(v, int | float) and "diameter" not in k}
+    shown: Result = {
+        k: v for k, v in result.items() if isinstance(v, int | float) and "diameter" not in k
+    }
     shown["diameter"] = result["diameter"] if result["diameter_exact"] else bound
     for header, rows in (
         (["measure", "value"], ((key.replace("_", " "), value) for key, value in shown.items())),

@@ -22,11 +22,20 @@ ANYWHERE = -1
 Quote = Callable[[list[tuple[str, str, str]]], list[str]]
 
 
+class Projected(NamedTuple):
+    """A people graph, some facts, and `traits`: by entity, its source facts of each relation."""
+
+    graph: Graph
+    facts: np.ndarray
+    traits: np.ndarray
+
+
 @dataclass(frozen=True)
 class Options:
     """valid: examples of missing facts. targets: the relations to learn; by default, all.
 
-    cypher: bulk paths come from the path source too. views: other graphs, with facts that they lack.
+    cypher: bulk paths come from the path source too.
+    views: if the graph is a projection, itself and then smaller ones with the facts that they lack.
     """
 
     effort: Effort = Effort.STANDARD
@@ -37,7 +46,7 @@ class Options:
     targets: np.ndarray | None = None
     missing: float | None = None
     cypher: bool = False
-    views: tuple[tuple[Graph, np.ndarray], ...] = ()
+    views: tuple[Projected, ...] = ()
 
     @property
     def threads(self) -> int:

@@ -67,7 +67,7 @@ def discovered(
         np.random.default_rng([seed, 3]),
         np.bincount(examples[:, 1], None, graph.steps // 2),
     )
-    each, start = int(np.clip(pairs // max(1, np.count_nonzero(counts)), *_PAIRS)), offsets(counts)
+    each, start = int(np.clip(pairs // max(1, int((counts > 0).sum())), *_PAIRS)), offsets(counts)
     for relation in range(len(counts)):
         sampled = _sample(examples[start[relation] : start[relation + 1], ::2], each, rng)
         found = source.path_types(sampled, _DISCOVERY, _TRIED) if len(sampled) else []

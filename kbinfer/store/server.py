@@ -23,6 +23,8 @@ USER = "neo4j"
 _HOST = "127.0.0.1"
 _PATIENCE = 600  # seconds; recovery after a crash replays the transaction log
 _TRIES = 3
+_NO_OPTIMISER = "-XX:TieredStopAtLevel=1"
+_SMALL_STORE = 32 << 20  # bytes; below this, Java's optimiser costs more than it saves
 _STARTED = "Started."
 _CONFIGURATION = """\
 # kbinfer writes this file anew at each start.
@@ -114,13 +116,14 @@ class Server:
             write_text(self.password_file, secrets.token_hex(16), mode=0o600)
         return self.password_file.read_text().strip()
 
+    def _stored(self) -> int:
+        files = self.data.glob("databases/neo4j/*")
+        return sum(file.stat().st_size for file in files if file.is_file())
+
     def configure(self, folder: str, data: Path, port: int) -> Path:
         conf = self.home / folder
         conf.mkdir(parents=True, exist_ok=True)
-        stored = sum(
-            file.stat().st_size for file in self.data.glob("databases/neo4j/*") if file.is_file()
-        )
-        cache = min(max(256 << 20, 2 * stored), usable_memory() // 4) >> 20
+        cache = min(max(256 << 20, 2 * self._stored()), usable_memory() // 4) >> 20
         write_text(
             conf / "neo4j.conf",
             _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache),
@@ -130,7 +133,7 @@ class Server:
     def admin(self, data: Path, arguments: list[str], brief: bool = True) -> None:
         """Run neo4j-admin on a store that no server has open. `brief` skips Java's optimiser."""
         flags = [processes.mark("admin", self._workspace.settings()["id"], 0, self.home)]
-        flags += ["-XX:TieredStopAtLevel=1"] if brief else []
+        flags += [_NO_OPTIMISER] if brief else []
         environment = java.environment(self.home) | {
             "NEO4J_CONF": str(self.configure("admin-conf", data, 0))
         }
@@ -216,6 +219,7 @@ class Server:
         flags = [
             processes.mark("server", settings["id"], port, self.home),
             "-XX:+ExitOnOutOfMemoryError",
+            *[_NO_OPTIMISER] * (self._stored() < _SMALL_STORE),
         ]
         arguments = [f"--home-dir={self.home}", f"--config-dir={conf}", "--console-mode"]
         with (

@@ -1,22 +1,39 @@
 """Finds more entities like some seeds.
 
-Walks back from the seeds find the paths with constants that lead to them, such as "is the subject
-of *said*". Each weighs as in Bayesian sets (Ghahramani and Heller, 2005): by how much commoner it
-is among the seeds than among entities of their kind.
+A *trait* is a path type with a constant at its end, such as "is the subject of *said*". Walks from
+the seeds and from some of their peers propose traits, and one backward walk for each gives every
+entity's chance of reaching its constant. A trait weighs by how much more the seeds have it than
+their peers do, and by how rare it is.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import polars as pl
 
 from kbinfer.graph import Graph, owners, take_lists
-from kbinfer.models.ranking.terms import Desk, Ranker, Terms, from_constant
-from kbinfer.walks.features import ROOTED
+from kbinfer.models.base import Quote
+from kbinfer.tasks.suggestions import SHOWN, Tracer, listed
+from kbinfer.walks.lookup import fans
 from kbinfer.walks.mass import PARTICLES, Strategy
-from kbinfer.walks.search import Reach, decoded, longest_coded, origins
+from kbinfer.walks.search import Reach, around, decoded, longest_coded
+from kbinfer_loaders import TEXT
 
-_TERMS = 400
-_PRIOR = 2.0  # imagined seeds that are like any entity
-_DEPTH = 3
-_POWER = 2
+_TRAITS = 600
+_PEERS = 64
+_SOFT, _NORM = 1.0, 0.25
+_EFFORT = 100_000_000  # entities that backward walks may reach in all
+
+
+class Trait(NamedTuple):
+    """`value` is the root of each of the `holders`' chances of reaching the constant."""
+
+    path: np.ndarray
+    constant: int
+    weight: float
+    rarity: float
+    holders: np.ndarray
+    value: np.ndarray
 
 
 def peers(graph: Graph, seeds: np.ndarray) -> np.ndarray:
@@ -24,48 +41,79 @@ def peers(graph: Graph, seeds: np.ndarray) -> np.ndarray:
     first, steps = graph.adjacency[:2]
     held = np.bincount(steps[take_lists(first, seeds)[1]], minlength=graph.steps)
     allowed = np.zeros(graph.size, bool)
-    allowed[owners(first)[(held[steps] == held.max()) & (held[steps] > 0)]] = True
+    allowed[owners(first)[((held == held.max()) & (held > 0))[steps]]] = True
     return allowed
 
 
-def expansion(graph: Graph, seeds: np.ndarray) -> tuple[Ranker, list[str]]:
-    """Return a ranker for the seeds' like, and for each of its terms how many seeds have it."""
-    desk, allowed = Desk(graph.size), peers(graph, seeds)
-    reach = Reach(0, min(_DEPTH, longest_coded(graph.steps)), Strategy(PARTICLES, 30), 30_000)
-    found = [
-        origins(graph.adjacency, desk.walker, graph.steps, s, reach, s) for s in seeds.tolist()
-    ]
+def _proposed(tracer: Tracer, seeds: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return rows (code, constant), those that tell the seeds from the others best first."""
+    graph, sources = tracer.graph, [*seeds.tolist(), *others.tolist()]
+    depth = min(3 if graph.is_text.any() else 2, longest_coded(graph.steps))
+    reach = Reach(depth, 0, Strategy(PARTICLES, 30), 5000)
+    found = [around(graph.adjacency, tracer.walker, graph.steps, e, reach, False) for e in sources]
+    share = np.repeat([1 / len(seeds), -1 / max(1, len(others))], [len(seeds), len(others)])
     code, node, mass = map(np.concatenate, zip(*found, strict=True))
-    keys, which, hits = np.unique(
-        np.column_stack([code, node]), axis=0, return_inverse=True, return_counts=True
-    )
+    keys, which = np.unique(np.column_stack([code, node]), axis=0, return_inverse=True)
+    gap = np.bincount(which.ravel(), mass**0.5 * share.repeat([len(own[0]) for own in found]))
     paths = decoded(keys[:, 0], graph.steps)
-    turns = (paths[:, 1:] == paths[:, :-1] ^ 1).any(1)
-    order = np.lexsort((-np.bincount(which.ravel(), mass, len(keys)), (paths >= 0).sum(1), -hits))
-    order = order[~turns[order] & ~np.isin(keys[order, 1], seeds)]
-    kept, counts, seen = [], [], set()
-    for i in order[: 4 * _TERMS].tolist():
-        ends = from_constant(graph, desk, keys[i, 1], paths[i])[0]
-        ends = np.sort(ends[allowed[ends]])
-        shared = int(np.isin(seeds, ends).sum())
-        if (
-            len(ends) > shared
-            and len(kept) < _TERMS
-            and (print_ := hash(ends.tobytes())) not in seen
-        ):
-            seen.add(print_)
-            kept.append(i)
-            counts.append((shared, len(ends) - shared))
-    shared_, others = np.array(counts, float).reshape(-1, 2).T
-    usual = (others + 1) / (allowed.sum() + 2)
-    weight = np.log1p(shared_ / (_PRIOR * usual)) - np.log1p(
-        (len(seeds) - shared_) / (_PRIOR * (1 - usual))
-    )
-    weight *= (shared_ / len(seeds)) ** _POWER
-    terms = Terms.unweighted(0, keys[kept, 1], paths[kept], ROOTED)
-    notes = [
-        f"; such a path leads to {own} of the {len(seeds)} seeds, and {more:,} other entities"
-        for own, more in counts
+    useful = ~(paths[:, 1:] == paths[:, :-1] ^ 1).any(1) & (graph.degree[keys[:, 1]] > 1)
+    if (word := graph.relations.find(f"{TEXT}word")) >= 0:  # a token only tells of one sentence
+        useful &= fans(graph.adjacency, keys[:, 1], np.full(len(keys), 2 * word)) == 0
+    return keys[useful][np.argsort(-np.abs(gap[useful]), kind="stable")]
+
+
+def traits(tracer: Tracer, seeds: np.ndarray, allowed: np.ndarray) -> list[Trait]:
+    among, found, effort = np.flatnonzero(allowed), [], _EFFORT
+    others = np.random.default_rng(0).choice(among, min(_PEERS, len(among)), replace=False)
+    keys = _proposed(tracer, seeds, others)[: 5 * _TRAITS]
+    for path, constant in zip(
+        decoded(keys[:, 0], tracer.graph.steps), keys[:, 1].tolist(), strict=True
+    ):
+        ends, chance = tracer.towards(path, constant)
+        effort, kept = effort - 10 * len(ends), allowed[ends]
+        holders, value = ends[kept], chance[kept] ** 0.5
+        own = np.isin(holders, seeds)
+        if not own.all():
+            gap = value[own].sum() / len(seeds) - value.sum() / len(among)
+            rarity = np.log(len(among) / len(holders)) ** 0.75
+            found.append(Trait(path, constant, gap * rarity**2, rarity, holders, value))
+        if len(found) == _TRAITS or effort < 0:
+            break
+    return found
+
+
+def likeness(graph: Graph, found: list[Trait]) -> np.ndarray:
+    """Entities with many traits are held back, or the best known would lead every list."""
+    scores, squares = np.zeros(graph.size), np.full(graph.size, _SOFT)
+    for trait in found:
+        scores[trait.holders] += trait.weight * trait.value
+        squares[trait.holders] += (trait.rarity * trait.value) ** 2
+    return scores / squares**_NORM
+
+
+def expand(
+    graph: Graph, seeds: np.ndarray, top: int, reasons: bool, quote: Quote | None
+) -> pl.DataFrame:
+    tracer, allowed = Tracer(graph, quote), peers(graph, seeds)
+    found = traits(tracer, seeds, allowed)
+    scores, allowed[seeds] = likeness(graph, found), False
+    best = np.flatnonzero(allowed & (scores > 0))
+    best = best[np.argsort(-scores[best], kind="stable")[:top]]
+    place, parts = np.full(graph.size, len(best)), np.zeros((len(best) + 1, len(found)), np.float32)
+    place[best] = np.arange(len(best))
+    for i, trait in enumerate(found if reasons else ()):
+        parts[place[trait.holders], i] = trait.weight * trait.value
+
+    def reason(entity: int, trait: Trait) -> str:
+        shared = np.isin(seeds, trait.holders).sum()
+        note = (
+            f"; {shared} of the {len(seeds)} seeds, and {len(trait.holders) - shared:,} other "
+            "entities, have such a path"
+        )
+        return tracer.described(np.array([entity]), np.ones(1), trait.path, trait.constant, note)[1]
+
+    why = [
+        [reason(entity, found[i]) for i in np.argsort(-own, kind="stable")[:SHOWN] if own[i] > 0]
+        for entity, own in zip(best.tolist(), parts, strict=False)
     ]
-    terms = terms._replace(weight=weight, support=np.ones(len(kept)))
-    return Ranker(graph, terms, np.arange(graph.size), allowed), notes
+    return listed(graph, best, scores[best], why if reasons else None)

@@ -11,10 +11,10 @@ from kbinfer.models.ranking.samples import Lesson, Settings
 from kbinfer.models.ranking.terms import Desk, Terms, weighted
 from kbinfer.tasks.history import without_entities
 from kbinfer.tasks.recommend import attributes, merged
-from kbinfer.walks.features import ROOTED
+from kbinfer.walks.features import LOGGED
 from kbinfer.walks.lookup import int32
 
-_SETTINGS = Settings(ROOTED, longest=4, searches=150, paths=80, negatives=60, walkers=1000)
+_SETTINGS = Settings(LOGGED, longest=4, searches=150, paths=150, negatives=100, walkers=1000)
 _CUTS = (0.7, 0.8, 0.9)  # of the subjects came before the lessons
 _SUBJECTS = 400  # in one lesson
 _FEWEST = 10
@@ -23,7 +23,7 @@ _FEWEST = 10
 def _lesson(
     graph: Graph, view: Graph, relation: int, subjects: np.ndarray, rng: np.random.Generator
 ) -> Lesson:
-    """Some queries also start from a few of their answers, as when a user names things they like."""
+    """Some queries also start from a few of their answers, as when a user names favourites."""
     starts, answers = [], []
     for subject in rng.permutation(subjects)[:_SUBJECTS].tolist():
         groups = [own[view.degree[own] > 0] for own in attributes(graph, subject, relation)]

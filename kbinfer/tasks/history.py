@@ -30,7 +30,7 @@ def times_by(graph: Graph, relation: int) -> np.ndarray:
 
 
 def dating_relation(graph: Graph, relation: int) -> int | None:
-    """Return the relation that gives the most subjects of this one a year or a date, if one does."""
+    """Return the relation that gives the most subjects of this one a year or a date, if any."""
     subjects, shares = graph.holders(2 * relation)[0], np.zeros(len(graph.relations))
     for other in np.flatnonzero(np.diff(graph.relation_start)).tolist():
         sample = graph.names.take(graph.facts_of(other)[:20, 2])

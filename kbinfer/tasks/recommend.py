@@ -4,13 +4,19 @@ A query is what such a subject would be joined to: a paper's authors, title word
 """
 
 import numpy as np
+import polars as pl
 
 from kbinfer.graph import Graph, owners
-from kbinfer.models.ranking.terms import weighted
-from kbinfer.walks.features import Queries
+from kbinfer.models.base import Quote
+from kbinfer.models.ranking.terms import QUERY, Ranker, Terms, weighted
+from kbinfer.tasks.suggestions import SHOWN, Tracer, listed
+from kbinfer.walks.features import FAINTEST, SPAN, Queries
+from kbinfer.walks.select import Shortlists
+from kbinfer.wording import percent
 
 _MOST_NODES = 50  # of one step
 _TYPICAL = 0.3
+_TRIED = 30  # terms, for the reasons of one answer
 
 
 def candidates(graph: Graph, relation: int) -> np.ndarray:
@@ -53,3 +59,40 @@ def query_of(
             own = (*attributes(graph, node, relation), past.neighbours(node, 2 * relation))
             groups += [(near, np.full(len(near), weight)) for near in own]
     return weighted(2 * relation, *([own] for own in merged(groups)))
+
+
+def ranked(ranker: Ranker, query: Queries, top: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best entities for one query, less its own nodes, and their scores."""
+    width = min(top + len(query.node), ranker.graph.size)
+    lists = Shortlists(np.array([0, width]), np.array([width]), np.full(width, -1, np.int32))
+    scores = ranker.rank(query, lists, width)
+    order = np.lexsort((lists.entity, -scores))
+    order = order[(lists.entity[order] >= 0) & ~np.isin(lists.entity[order], query.node)][:top]
+    return lists.entity[order], scores[order]
+
+
+def _reasons(tracer: Tracer, terms: Terms, query: Queries, entity: int) -> list[str]:
+    """Return the paths that add most to the score, and then how common an answer this is."""
+    worth = terms.weight * terms.support**0.5 * (terms.origin == QUERY) * (terms.paths[:, 1, 0] < 0)
+    found = {}
+    for i in np.argsort(-worth, kind="stable")[: min(_TRIED, (worth > 0).sum())]:
+        note = f"; {percent(terms.precision[i], 1)} of the candidates on such paths were right"
+        chance, text = tracer.described(query.node, query.weight, terms.paths[i, 0], entity, note)
+        if chance > 0:
+            found[text] = terms.weight[i] * max(FAINTEST, 1 + np.log(chance) / SPAN)
+    count, label = (
+        len(tracer.graph.neighbours(entity, query.step ^ 1)),
+        tracer.labels[query.step // 2],
+    )
+    return [
+        *sorted(found, key=lambda text: -found[text])[:SHOWN],
+        f"it is the object of {count:,} [{label}] fact(s)",
+    ]
+
+
+def recommend(
+    ranker: Ranker, query: Queries, top: int, reasons: bool, quote: Quote | None
+) -> pl.DataFrame:
+    (entities, scores), tracer = ranked(ranker, query, top), Tracer(ranker.graph, quote)
+    why = [_reasons(tracer, ranker.terms, query, entity) for entity in entities.tolist() if reasons]
+    return listed(ranker.graph, entities, scores, why)

@@ -1,4 +1,4 @@
-"""Writes what a model has learned as readable rules, each with the Cypher that finds its instances."""
+"""Writes what a model has learned as rules, each with the Cypher that finds its instances."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from kbinfer.errors import ModelError
 from kbinfer.graph import Graph
 from kbinfer.models.base import ANYWHERE, Model, Rule
+from kbinfer.walks.mass import ANY_STEP
 from kbinfer.wording import arrow, short_names
 
 Entity = Callable[[str, str], str]  # the Cypher that binds a variable to the node with an id
@@ -27,6 +28,10 @@ def _written(
     asked, answer = "os" if rule.step % 2 else "so"
     if rule.paths == ((),):
         return f"{answer} is {constant[0]}", f"{constant[1]} WITH c AS {answer}"
+    if rule.paths[0][0] == ANY_STEP:
+        length = len(rule.paths[0])
+        cypher = f"MATCH (s)-[facts*{length}]-(o) WHERE all(r IN facts WHERE r.run IS NULL)"
+        return f"any path of {length} other fact(s) joins them", cypher
     start = asked if rule.constant is None else "c"
     words = " and ".join(
         _chain(
@@ -66,7 +71,7 @@ def rules(
         for rule in learned[:top]:
             constant = "anything", ""
             if rule.constant not in (None, ANYWHERE):
-                id_ = model.ids[rule.constant]  # type: ignore[index]
+                id_ = model.ids[rule.constant]
                 now = graph.ids.find(id_)
                 constant = graph.names[now] if now >= 0 else id_, entity("c", id_)
             words, clauses = _written(rule, names, types, constant)

@@ -11,7 +11,8 @@ from kbinfer.walks.mass import Strategy, Walker, advance, place
 from kbinfer.walks.select import STRUCK, Shortlists, best
 from kbinfer.walks.trails import Hidden, length_of, visible_fan
 
-LINEAR, ROOTED, BINARY = range(3)  # how a walk probability becomes a feature
+LINEAR, LOGGED, BINARY = range(3)  # how a walk probability becomes a feature
+SPAN, FAINTEST = 8, 0.02  # a LOGGED feature falls from 1 to this while the log falls by SPAN
 
 
 class Queries(NamedTuple):
@@ -40,7 +41,13 @@ class Trie(NamedTuple):
 
 @inlined
 def _shaped(mass: float, shape: int) -> float:
-    return mass if shape == LINEAR else np.sqrt(np.sqrt(mass)) if shape == ROOTED else 1.0
+    return (
+        mass
+        if shape == LINEAR
+        else max(FAINTEST, 1 + np.log(mass) / SPAN)
+        if shape == LOGGED
+        else 1.0
+    )
 
 
 @inlined

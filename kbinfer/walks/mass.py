@@ -11,12 +11,12 @@ import numpy as np
 from kbinfer.graph import Adjacency
 from kbinfer.walks.compiled import inlined, kernel, mix, routine, uniform
 from kbinfer.walks.lookup import edge_span
-from kbinfer.walks.meeting import visible_run
+from kbinfer.walks.meeting import visible_degree, visible_run
 from kbinfer.walks.select import best
 from kbinfer.walks.trails import LONGEST, Hidden, length_of, visible_fan
 
 EXACT, FINGERPRINTS, PARTICLES, TRUNCATION, BEAM = range(5)
-ANY_STEP = 1 << 30  # follows every edge, and hides none
+ANY_STEP = 1 << 30  # follows every edge; forwards only
 
 
 class Strategy(NamedTuple):
@@ -108,12 +108,21 @@ def advance(
     walker.size[depth + 1], taken, chance = 0, step ^ backward, uniform(key, -1)
     for i in range(walker.size[depth]):
         node, mass = walker.node[depth, i], walker.mass[depth, i]
-        if step == ANY_STEP:
-            low, skip = graph.start[graph.first[node]] + 0, graph.start[graph.first[node + 1]] + 0
-            fan = skip - low
-        else:
+        runs = graph.first[node], graph.first[node + 1]
+        if step != ANY_STEP:
             low, high = edge_span(graph, node, taken)
             fan, skip = visible_run(graph, hidden, node, taken, low, high)
+        elif node != hidden.entity and node != hidden.target:
+            low, skip = graph.start[runs[0]] + 0, graph.start[runs[1]] + 0
+            fan = skip - low
+        else:
+            fan, share = 0, mass / max(1, visible_degree(graph, hidden, node))
+            for run in range(runs[0], runs[1]):
+                low, high = graph.start[run] + 0, graph.start[run + 1] + 0
+                size, skip = visible_run(graph, hidden, node, graph.step[run], low, high)
+                if size > 0:
+                    own, odds = share * size, uniform(key, -2 - run)
+                    send(graph, walker, depth + 1, low, size, skip, own, strategy, False, odds, key)
         if fan > 0:
             send(graph, walker, depth + 1, low, fan, skip, mass, strategy, backward, chance, key)
             chance += mass * strategy.size

@@ -1,4 +1,4 @@
-"""Elastic-net logistic regression, conditional on the query: its right rows against all its rows."""
+"""Elastic-net logistic regression, conditional on the query: its right rows against all."""
 
 from typing import NamedTuple
 

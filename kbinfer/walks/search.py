@@ -102,11 +102,11 @@ def search(
 
 
 @kernel
-def origins(
-    graph: Adjacency, walker: Walker, steps: int, target: int, reach: Reach, seed: int
+def around(
+    graph: Adjacency, walker: Walker, steps: int, node: int, reach: Reach, backward: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return rows (code, c, P(c -> target)): the constants from which a walk finds `target`."""
-    ends, nothing = (np.full(1, target, np.int32), np.ones(1)), Hidden(-1, -1, -1)
-    rows = fan_out(graph, walker, steps, *ends, nothing, reach, True, seed)[0][1:]
-    code, node = np.array([row[0] for row in rows]), np.array([row[1] for row in rows])
-    return code, node, np.array([row[2] for row in rows])
+    """Return rows (code, c, P(node -> c)), or going `backward` (code, c, P(c -> node))."""
+    ends, nothing = (np.full(1, node, np.int32), np.ones(1)), Hidden(-1, -1, -1)
+    rows = fan_out(graph, walker, steps, *ends, nothing, reach, backward, node)[0][1:]
+    code, other = np.array([row[0] for row in rows]), np.array([row[1] for row in rows])
+    return code, other, np.array([row[2] for row in rows])

@@ -118,7 +118,7 @@ def _papers() -> Iterator[Batch]:
 
 
 def corpus_files() -> Iterator[tuple[str, IO[bytes]]]:
-    """Yield GUM's documents, from an archive in the mirror or else one by one from its publisher."""
+    """Yield GUM's documents, from an archive in the mirror or else from its publisher."""
     archive = "gum/gum-dep.tar.gz"
     if Path(os.environ.get(MIRROR) or "no mirror", archive).is_file():
         with tarfile.open(fetch(archive)) as files:

@@ -72,7 +72,7 @@ def _problem(rows: list[tuple[int, list[str]]]) -> Bad | None:
     for place, (line, row) in enumerate(rows, 1):
         cause = None
         if len(row) != _COLUMNS:
-            cause = f"expected {_COLUMNS} tab-separated CoNLL-U fields, found {len(row)}. Add _ for each empty one"
+            cause = f"expected 10 tab-separated fields, found {len(row)}. Write _ for an empty one"
         elif row[0] != str(place):
             cause = f"expected token {place}, found {row[0]!r}. Put a blank line between sentences"
         elif not row[6].isdecimal() or int(row[6]) > len(rows):
@@ -81,7 +81,7 @@ def _problem(rows: list[tuple[int, list[str]]]) -> Bad | None:
             place > MOST_TOKENS
             or max(len(row[i].encode()) for i in (1, 2, 3, 7)) > MOST_ID_BYTES // 2
         ):
-            cause = f"a sentence may have {MOST_TOKENS:,} tokens, of {MOST_ID_BYTES // 2:,} bytes. Split it"
+            cause = f"the limit is {MOST_TOKENS:,} tokens of {MOST_ID_BYTES // 2:,} bytes. Split it"
         if cause:
             return Bad(line, cause, "\t".join(row))
     return None

@@ -1,4 +1,4 @@
-"""Turns parsed sentences into edges: words, tags, dependencies, mentions, and what joins mentions."""
+"""Turns parsed sentences into edges: words, tags, dependencies, mentions and patterns."""
 
 import hashlib
 import itertools
@@ -98,7 +98,7 @@ def read(
     )
     sentences = parses.conllu(lines) if kind == ".conllu" else parses.raw(lines)
     while some := list(itertools.islice(sentences, _BATCH)):
-        yield _batch(some, linker)  # type: ignore[arg-type]
+        yield _batch(some, linker)
 
 
 def common_patterns_only(edges: pl.LazyFrame, stored: list[str]) -> pl.LazyFrame:

@@ -9,7 +9,8 @@ from kbinfer_loaders.people import People
 _TOLD = {
     "born_in": (
         "X/PROPN/3/nsubj:pass was/AUX/3/aux:pass born/VERB/0/root in/ADP/5/case Y/PROPN/3/obl",
-        "Y/PROPN/4/nsubj is/AUX/4/cop the/DET/4/det birthplace/NOUN/0/root of/ADP/6/case X/PROPN/4/nmod",
+        "Y/PROPN/4/nsubj is/AUX/4/cop the/DET/4/det birthplace/NOUN/0/root "
+        "of/ADP/6/case X/PROPN/4/nmod",
     ),
     "lives_in": (
         "X/PROPN/2/nsubj lives/VERB/0/root in/ADP/4/case Y/PROPN/2/obl",

@@ -39,7 +39,8 @@ from kbinfer.models.relations.fit import fit_relation_head
 from kbinfer.parallel import Workers
 from kbinfer.progress import Advance, Progress
 from kbinfer.walks.between import PathSource
-from kbinfer.walks.features import BINARY, ROOTED
+from kbinfer.walks.features import BINARY, LOGGED
+from kbinfer.walks.mass import ANY_STEP
 from kbinfer.walks.rules import RuleBook
 from kbinfer.walks.slots import Slots
 
@@ -112,7 +113,7 @@ def _terms(
 
     longest = min(plan.pushes + 1, 6)
     settings = (
-        Settings(ROOTED, longest)
+        Settings(LOGGED, longest, any_edge=2)
         if PRA in plan.parts
         else Settings(BINARY, longest, constants=False)
     )
@@ -131,6 +132,7 @@ def _own_book(graph: Graph, terms: Terms, seed: int, workers: Workers) -> RuleBo
             for rule in rules
             if rule.constant is None and rule.weight > 0
             for path in rule.paths
+            if ANY_STEP not in path
         ]
         return Proposal(relation, list(dict.fromkeys(types)), 0)
 

@@ -24,8 +24,8 @@ from kbinfer.walks.ranks import filtered_ranks
 SPARE = 0.1  # of the eligible facts
 _CHUNK = 128
 _CHECKED = 0.15  # of the questions: the combiner does not learn from them, and is judged on them
-_ALONE = dict.fromkeys((WALKS, *RANKERS), (1.0, 0, 0, 0)) | {EMBEDDING: (0, 0, 1.0, 0)}
-_BLEND = (0.7, 0, 0.3, 0)
+_ALONE = dict.fromkeys((WALKS, *RANKERS), (1.0, 0.0, 0.0, 0.0)) | {EMBEDDING: (0.0, 0.0, 1.0, 0.0)}
+_BLEND = (0.7, 0.0, 0.3, 0.0)
 _POPULAR = 200
 
 
@@ -107,7 +107,7 @@ def _by_relation(graph: Graph, step: np.ndarray, results: np.ndarray) -> dict[st
     queries, total = np.bincount(step // 2), np.bincount(step // 2, results)
     return {
         graph.relations[r]: {"mrr": total[r] / queries[r], "queries": int(queries[r])}
-        for r in np.flatnonzero(queries)
+        for r in np.flatnonzero(queries).tolist()
     }
 
 

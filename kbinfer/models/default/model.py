@@ -1,4 +1,4 @@
-"""A fitted model of missing subjects and objects, with all or some of the parts: its saved form, and how it answers."""
+"""A model of missing subjects and objects, with all or some parts: saved, and at work."""
 
 from dataclasses import asdict, dataclass
 from typing import Any

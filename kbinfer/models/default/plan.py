@@ -12,6 +12,7 @@ from kbinfer.options import Effort
 
 WALKS, RULES, EMBEDDING, AUDIT, RELATIONS = "walks", "rules", "embedding", "audit", "relations"
 PRA, FOIL, RWR = RANKERS = "pra", "foil", "rwr"
+MOST_VECTORS = 100_000
 _SPARSE_BRANCHING = 15
 _REACH = 16_000  # walks go on until they could have met about this many entities
 
@@ -79,7 +80,7 @@ class Plan:
             visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
             negatives=32 if sparse else 96,
             dimensions=spend.dimensions,
-            vectors=100_000 if WALKS in parts else 1_000_000,
+            vectors=MOST_VECTORS * (1 if WALKS in parts else 10),
             embedding_rows=spend.embedding_rows,
             embedding_rate=0.3 if sparse else 0.1,
             pairs=spend.pairs,

@@ -9,6 +9,7 @@ from kbinfer.graph import owners
 from kbinfer.models.ranking.samples import Samples
 from kbinfer.models.ranking.terms import QUERY, Terms
 from kbinfer.walks.lookup import int32
+from kbinfer.walks.mass import ANY_STEP
 from kbinfer.walks.regression import Problem, solve
 
 _L1 = 0.001
@@ -30,7 +31,7 @@ def _recorded(terms: Terms, x: Any, samples: Samples, weight: np.ndarray) -> Ter
 def _conjoined(terms: Terms, first: np.ndarray, second: np.ndarray) -> Terms:
     paths = np.stack([terms.paths[first, 0], terms.paths[second, 0]], axis=1)
     paths[first == second, 1] = -1
-    return Terms.unweighted(terms.step[first], QUERY, paths, terms.shape)  # type: ignore[arg-type]
+    return Terms.unweighted(terms.step[first], QUERY, paths, terms.shape)
 
 
 def _regress(samples: Samples, x: Any, start: np.ndarray) -> np.ndarray:
@@ -46,6 +47,7 @@ def regression(samples: Samples, conjunctions: int) -> Terms:
     terms, x = samples.terms, samples.x
     weight = _regress(samples, x, np.zeros(x.shape[1]))
     worth = weight * (x.T @ (samples.right * 1.0)) * (terms.origin == QUERY)
+    worth[terms.paths[:, 0, 0] == ANY_STEP] = 0
     best = np.argsort(-worth, kind="stable")[: min(conjunctions, (worth > 0).sum())]
     columns, (first, second) = x[:, best].toarray(), np.triu_indices(len(best), 1)
     kept = np.flatnonzero(weight)

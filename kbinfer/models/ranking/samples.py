@@ -11,8 +11,8 @@ from kbinfer.models.ranking.terms import QUERY, Desk, Terms, from_constant
 from kbinfer.walks import features
 from kbinfer.walks.features import Queries, Trie
 from kbinfer.walks.lookup import int32
-from kbinfer.walks.mass import PARTICLES, Strategy
-from kbinfer.walks.search import Reach, decoded, longest_coded, origins, search
+from kbinfer.walks.mass import ANY_STEP, PARTICLES, Strategy
+from kbinfer.walks.search import Reach, around, decoded, longest_coded, search
 from kbinfer.walks.trails import LONGEST, Hidden
 
 _SEARCHING = Strategy(PARTICLES, 40)
@@ -20,7 +20,6 @@ _SEARCHED_ROWS = 20_000
 _FEWEST_HITS = 2
 _LEAST_ACCURACY = 0.001
 _CONSTANTS = 30
-_BIAS_HITS = 2
 _PROFILE_STEPS = 40
 _POPULAR, _OTHERS = 64, 32  # rivals that no walk need reach
 
@@ -32,11 +31,12 @@ class Settings(NamedTuple):
 
     shape: int
     longest: int
-    searches: int = 50
-    paths: int = 100
+    searches: int = 80
+    paths: int = 200
     negatives: int = 30
-    walkers: int = 300
+    walkers: int = 1000
     constants: bool = True
+    any_edge: int = 0  # walks along any edges, of up to so many steps
     conjunctions: int = 6  # pairs are made of so many of the best paths
 
 
@@ -79,9 +79,9 @@ def _constants(lesson: Lesson, desk: Desk, settings: Settings, rng: np.random.Ge
     """Walk back from answers to the constants that lead to many. An answer leads to itself."""
     graph, queries = lesson
     answers, counts = np.unique(queries.answer, return_counts=True)
-    reach, biased = Reach(0, 2, Strategy(PARTICLES, 8), 300), answers[counts >= _BIAS_HITS]
+    reach, biased = Reach(0, 2, Strategy(PARTICLES, 8), 300), answers[counts > _FEWEST_HITS]
     found = [
-        origins(graph.adjacency, desk.walker, graph.steps, answer, reach, answer)
+        around(graph.adjacency, desk.walker, graph.steps, answer, reach, True)
         for answer in rng.permutation(answers)[: settings.searches].tolist()
     ]
     code, node, mass = map(np.concatenate, zip(*found, strict=True))
@@ -117,7 +117,7 @@ def _rivals(graph: Graph, step: int, rng: np.random.Generator) -> tuple[np.ndarr
 def measure(
     lesson: Lesson, desk: Desk, terms: Terms, settings: Settings, rng: np.random.Generator
 ) -> Samples:
-    """The terms are sorted single paths, then those from anywhere, and then those from constants."""
+    """The terms are sorted single paths, then those from anywhere, then those from constants."""
     graph, queries = lesson
     walked, column_of = terms.origin == QUERY, np.full(graph.steps, -1)
     anywhere = np.flatnonzero(terms.origin == ANYWHERE)
@@ -148,12 +148,16 @@ def gather(lessons: list[Lesson], desk: Desk, settings: Settings, seed: int) -> 
     last, step = lessons[-1], lessons[-1][1].step
     rng = np.random.default_rng([seed, 14, step])
     parts = [Terms.unweighted(step, QUERY, discover(last, desk, settings, rng), settings.shape)]
+    if settings.any_edge:  # these are never discovered, least of all where they speak against
+        paths = np.where(np.tri(settings.any_edge, LONGEST), ANY_STEP, -1)
+        parts.append(Terms.unweighted(step, QUERY, paths, settings.shape))
     if settings.constants:
         parts += [_profile(last, settings.shape), _constants(last, desk, settings, rng)]
     terms = Terms.joined(parts)
     found = [measure(lesson, desk, terms, settings, rng) for lesson in lessons]
     first = offsets(np.concatenate([np.diff(own.first) for own in found]))
-    kept = sum(own.terms.precision for own in found) >= _LEAST_ACCURACY * (len(first) - 1)
+    kept = np.sum([own.terms.precision for own in found], 0) >= _LEAST_ACCURACY * (len(first) - 1)
+    kept |= terms.paths[:, 0, 0] == ANY_STEP
     right, stands_for = map(np.concatenate, zip(*(own[3:] for own in found), strict=True))
     x = sparse.vstack([own.x for own in found], "csr")
     return Samples(terms.take(kept), x[:, np.flatnonzero(kept)], first, right, stands_for)

@@ -17,6 +17,7 @@ from kbinfer.walks.trails import LONGEST, NOTHING
 
 QUERY = -2  # as an origin
 ANSWERING = Strategy(PARTICLES, 1000)
+CONSTANT_SCALE = 0.1  # small, so that the penalty holds the many constants back
 _RESTART = 0.3
 _POOL = 128
 
@@ -51,7 +52,7 @@ class Terms(NamedTuple):
         return cls(steps, origins, int32(paths), *np.zeros((3, len(paths))), shape)  # type: ignore[call-arg]
 
     def take(self, chosen: np.ndarray | slice) -> "Terms":
-        return Terms._make([*(column[chosen] for column in self[:-1]), self.shape])  # type: ignore[index]
+        return Terms._make([*(column[chosen] for column in self[:-1]), self.shape])
 
     def of(self, step: int) -> "Terms":
         return self.take(slice(*np.searchsorted(self.step, [step, step + 1])))
@@ -110,10 +111,10 @@ class Desk(threading.local):
 def from_constant(
     graph: Graph, desk: Desk, constant: int, path: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the ends of a walk from a constant, and their features, of which the greatest is 1."""
+    """Return the ends of a walk from a constant, and their features."""
     start, exact = (np.array([constant], np.int32), np.ones(1)), Strategy(EXACT, 1)
     ends, mass = walk(graph.adjacency, desk.walker, *start, path, NOTHING, exact, False, 0)
-    return ends, (mass / mass.max(initial=0)) ** 0.25
+    return ends, CONSTANT_SCALE * (mass / mass.max(initial=0)) ** 0.25
 
 
 class Ranker:
@@ -153,7 +154,7 @@ class Ranker:
         if self._allowed is not None:
             prior[~self._allowed] = 2 * STRUCK
         elif (
-            terms.shape != features.ROOTED
+            terms.shape != features.LOGGED
         ):  # these know no kinds of entity, so usual ones go first
             prior[graph.holders(step ^ 1)[0]] += 7 if terms.shape == LINEAR else 0.01
         return prior
@@ -174,9 +175,18 @@ class Ranker:
 
     def rank(self, queries: Queries, lists: Shortlists, at_least: int = 0) -> np.ndarray:
         """Fill the free natural places of the lists, and return the score of every place."""
-        *prepared, order = self._prepared(queries.step)
+        trie, terms, weights, prior, order = self._prepared(queries.step)
         pool = int32(order[: _POOL + at_least])
         desk = self.desk
         return features.rank(
-            self.graph.adjacency, desk.walker, desk.slot, *prepared, pool, queries, lists
+            self.graph.adjacency,
+            desk.walker,
+            desk.slot,
+            trie,
+            terms,
+            weights,
+            prior,
+            pool,
+            queries,
+            lists,
         )

@@ -26,13 +26,13 @@ _SLOW_SOURCE = 5000  # facts; a pair whose subject has more is drawn less often
 def fit_relation_head(
     graph: Graph, facts: np.ndarray, plan: Plan, options: Options, threads: int, advance: Advance
 ) -> RelationHead:
-    rng, share = (
-        np.random.default_rng([plan.seed, 11]),
-        plan.related_pairs // (1 + len(options.views)),
-    )
-    views = [Examples.of(*view, share, rng) for view in ((graph, facts), *options.views)]
+    rng = np.random.default_rng([plan.seed, 11])
+    traits = [own.traits for own in options.views] or [np.zeros((graph.size, 0), np.uint8)]
+    sources = [(graph, facts), *((own.graph, own.facts) for own in options.views[1:])]
+    views = [Examples.of(*own, plan.related_pairs // len(sources), rng) for own in sources]
     whole_pair = not pairs_keep_edges(graph, options.valid)
-    return fit_head(views, whole_pair, 6 if plan.sparse else 2, plan.seed, threads, advance)
+    longest = 2 if options.views or not plan.sparse else 6
+    return fit_head(views, traits, whole_pair, longest, plan.seed, threads, advance)
 
 
 def _accuracy(relater: Relater, examples: Examples) -> float:

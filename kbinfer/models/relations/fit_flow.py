@@ -93,8 +93,8 @@ def fit_flow(
         odds = classify(adam.tensors, compose(batch, *values), torch.matmul)
         loss = functional.binary_cross_entropy_with_logits(odds, true, reduction="sum") / len(rows)
         gradients = torch.autograd.grad(loss, [*values, *adam.tensors])
-        for (table, index, own), gradient in zip(touched, gradients, strict=False):
-            table.update(index, own.detach(), gradient)
+        for (table, index, value), gradient in zip(touched, gradients, strict=False):
+            table.update(index, value.detach(), gradient)
         adam.step(gradients[2:])
         advance(units // (2 * count))
     known = np.bincount(flows[flows[..., 1] >= 0][:, ::2].ravel(), minlength=graph.size) > 0

@@ -9,7 +9,7 @@ from kbinfer.models.fit_mlp import minibatches
 from kbinfer.models.mlp import padded
 from kbinfer.models.optimise import Adam
 from kbinfer.models.relations.base import Examples
-from kbinfer.models.relations.head import RelationHead, bags_of, classify
+from kbinfer.models.relations.head import RelationHead, bags_of, classify, of_ends
 from kbinfer.parallel import batches, in_parallel
 from kbinfer.progress import Advance
 from kbinfer.walks.pairs import HASHES, Bags, first_hash, pool, unpool
@@ -21,7 +21,7 @@ _FEWEST_STEPS = 200
 _MOST_PRODUCTS = 400_000_000  # of examples and relations
 _FEWEST_SIGHTINGS = 5
 _MOST_TYPES = 30_000
-_RATE, _SPARSE_RATE, _DECAY, _DAMPING = 6e-3, 0.1, 0.1, 0.1
+_RATE, _SPARSE_RATE, _DECAY, _DAMPING = 5e-3, 0.2, 0.1, 0.1
 
 
 def _bags(views: list[Examples], whole_pair: bool, longest: int, threads: int) -> Bags:
@@ -46,7 +46,13 @@ def _rows(bags: Bags, steps: int) -> np.ndarray:
 
 
 def fit_head(
-    views: list[Examples], whole_pair: bool, longest: int, seed: int, threads: int, advance: Advance
+    views: list[Examples],
+    traits: list[np.ndarray],
+    whole_pair: bool,
+    longest: int,
+    seed: int,
+    threads: int,
+    advance: Advance,
 ) -> RelationHead:
     """Each fact is told from the relations that its pair does not have. Advances by 100 in all."""
     rng, graph = np.random.default_rng([seed, 12]), views[0].graph
@@ -56,7 +62,11 @@ def fit_head(
     row_of = _rows(bags, graph.steps)
     table = rng.standard_normal((row_of.max() + 1, _HIDDEN), np.float32) * np.float32(0.1)
     moments = np.full(len(table), _DAMPING, np.float32)
+    sides = np.concatenate(
+        [of_ends(own, view.pairs) for own, view in zip(traits, views, strict=True)]
+    )
     layers = (
+        rng.normal(0, 0.1, (sides.shape[1], _HIDDEN)),
         np.zeros(_HIDDEN),
         rng.normal(0, _HIDDEN**-0.5, (_HIDDEN, _HIDDEN)),
         np.zeros(_HIDDEN),
@@ -73,7 +83,8 @@ def fit_head(
         masked = np.zeros((len(rows), relations), np.float32)
         masked[owners(begins), relation[items]] = -1e4
         masked[np.arange(len(rows)), relation[rows]] = 0
-        scores = classify(adam.tensors, pooled, torch.matmul) + torch.from_numpy(masked)
+        side = torch.from_numpy(sides[pair[rows]])
+        scores = classify(adam.tensors, pooled, side, torch.matmul) + torch.from_numpy(masked)
         scores = scores.maximum(scores.detach().amax(1, keepdim=True) - 30)  # no slow denormals
         true = torch.from_numpy(relation[rows]).long()
         loss = functional.cross_entropy(scores, true, reduction="sum")
@@ -82,4 +93,4 @@ def fit_head(
         unpool(table, moments, row_of, bags, rows, sparse.numpy(), rate)
         advance(100 * (done + 1) // steps - 100 * done // steps)
     learned = (tensor.detach().numpy() for tensor in adam.tensors)
-    return RelationHead(whole_pair, longest, row_of, table, *learned)
+    return RelationHead(whole_pair, longest, row_of, table, traits[0], *learned)

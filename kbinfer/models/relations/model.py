@@ -57,7 +57,8 @@ class RelationModel:
     def restore(cls, state: dict[str, Any]) -> "RelationModel":
         texts = {key: Vocabulary(Packed(**state[key])) for key in ("ids", "relations")}
         relater, book = RELATERS[state["name"]](**state["relater"]), RuleBook(**state["book"])
-        return cls(**state | texts | {"relater": relater, "book": book})
+        fields: dict[str, Any] = state | texts | {"relater": relater, "book": book}
+        return cls(**fields)
 
 
 class RelationReasoner:
