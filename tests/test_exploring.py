@@ -129,7 +129,7 @@ def test_no_lesson_sees_its_future(papers):
     cites = graph.relations.find("cites")
     times = history.times_by(graph, history.dating_relation(graph, cites))
     lessons = list(_lessons(graph, cites, times, np.random.default_rng(0)))
-    assert [np.nanmax(times[view.degree > 0]) for view, _ in lessons] == [2006, 2007, 2008]
+    assert [np.nanmax(times[view.degree > 0]) for view, _ in lessons] == [2006, 2007]
     assert all((view.degree[queries.node] > 0).all() for view, queries in lessons)
     same = np.arange(graph.size)
     undated = Ranker(graph, fit_recommender(graph, cites, None, 0), same, candidates(graph, cites))

@@ -53,7 +53,6 @@ def _run(arguments: list[str]) -> int:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores go to whole batches
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # or the driver loads it
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = _run(sys.argv[1:])

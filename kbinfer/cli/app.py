@@ -60,8 +60,10 @@ class Shared:
 
     @functools.cached_property
     def base(self) -> "KnowledgeBase":
+        sys.modules["pandas"] = None  # type: ignore[assignment]  # or the driver loads it
         from kbinfer.api.knowledge_base import KnowledgeBase
 
+        del sys.modules["pandas"]
         base = KnowledgeBase(
             self.workspace,
             threads=self.threads,

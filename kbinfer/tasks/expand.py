@@ -17,11 +17,11 @@ from kbinfer.tasks.suggestions import SHOWN, Tracer, listed
 from kbinfer.walks.lookup import fans
 from kbinfer.walks.mass import PARTICLES, Strategy
 from kbinfer.walks.search import Reach, around, decoded, longest_coded
-from kbinfer_loaders import TEXT
+from kbinfer_loaders import MENTION, SAYS, TEXT
 
 _TRAITS = 600
 _PEERS = 64
-_SOFT, _NORM = 1.0, 0.25
+_INDIRECT = 0.05
 _EFFORT = 100_000_000  # entities that backward walks may reach in all
 
 
@@ -31,7 +31,6 @@ class Trait(NamedTuple):
     path: np.ndarray
     constant: int
     weight: float
-    rarity: float
     holders: np.ndarray
     value: np.ndarray
 
@@ -45,6 +44,15 @@ def peers(graph: Graph, seeds: np.ndarray) -> np.ndarray:
     return allowed
 
 
+def _directness(graph: Graph, paths: np.ndarray) -> np.ndarray:
+    """A path through another entity tells more about that one, so it counts far less."""
+    to_entity = ~graph.is_text
+    to_entity[graph.relations.starting(SAYS)] = True
+    to_entity = to_entity.repeat(2)
+    to_entity[2 * graph.relations.find(MENTION) + 1] = True
+    return _INDIRECT ** (to_entity[paths[:, :-1]] & (paths[:, 1:] >= 0)).sum(1)
+
+
 def _proposed(tracer: Tracer, seeds: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return rows (code, constant), those that tell the seeds from the others best first."""
     graph, sources = tracer.graph, [*seeds.tolist(), *others.tolist()]
@@ -56,6 +64,7 @@ def _proposed(tracer: Tracer, seeds: np.ndarray, others: np.ndarray) -> np.ndarr
     keys, which = np.unique(np.column_stack([code, node]), axis=0, return_inverse=True)
     gap = np.bincount(which.ravel(), mass**0.5 * share.repeat([len(own[0]) for own in found]))
     paths = decoded(keys[:, 0], graph.steps)
+    gap *= _directness(graph, paths)
     useful = ~(paths[:, 1:] == paths[:, :-1] ^ 1).any(1) & (graph.degree[keys[:, 1]] > 1)
     if (word := graph.relations.find(f"{TEXT}word")) >= 0:  # a token only tells of one sentence
         useful &= fans(graph.adjacency, keys[:, 1], np.full(len(keys), 2 * word)) == 0
@@ -75,20 +84,19 @@ def traits(tracer: Tracer, seeds: np.ndarray, allowed: np.ndarray) -> list[Trait
         own = np.isin(holders, seeds)
         if not own.all():
             gap = value[own].sum() / len(seeds) - value.sum() / len(among)
-            rarity = np.log(len(among) / len(holders)) ** 0.75
-            found.append(Trait(path, constant, gap * rarity**2, rarity, holders, value))
+            weight = gap * np.log(len(among) / len(holders)) ** 1.5
+            weight *= _directness(tracer.graph, path[None])[0]
+            found.append(Trait(path, constant, weight, holders, value))
         if len(found) == _TRAITS or effort < 0:
             break
     return found
 
 
 def likeness(graph: Graph, found: list[Trait]) -> np.ndarray:
-    """Entities with many traits are held back, or the best known would lead every list."""
-    scores, squares = np.zeros(graph.size), np.full(graph.size, _SOFT)
+    scores = np.zeros(graph.size)
     for trait in found:
         scores[trait.holders] += trait.weight * trait.value
-        squares[trait.holders] += (trait.rarity * trait.value) ** 2
-    return scores / squares**_NORM
+    return scores
 
 
 def expand(

@@ -95,7 +95,7 @@ def _mark(graph: Adjacency, arrivals: _Arrivals, before: int, sink: int) -> None
 def _types(
     graph: Adjacency, open_to: np.ndarray, arrivals: _Arrivals, pairs: np.ndarray, fanout: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    start, rows, marked = np.zeros(len(pairs) + 1, np.int64), [(0, 0)][:0], -1
+    start, rows, marked = np.zeros(len(pairs) + 1, np.int64), [(0, 0)], -1
     into, other, last = arrivals
     for i in range(len(pairs)):
         source, sink, found = pairs[i, 0] + 0, pairs[i, 1] + 0, {0: 0}
@@ -121,16 +121,16 @@ def _types(
                             code = (first << _BITS | graph.step[hop] + 1) << _BITS | last[at] + 1
                             found[code], at = found.get(code, 0) + 1, other[at]
         rows.extend(sorted(found.items())[1:])
-        start[i + 1] = len(rows)
+        start[i + 1] = len(rows) - 1
     _mark(graph, arrivals, marked, -1)
-    return start, np.array(rows).reshape(-1, 2)
+    return start, np.array(rows)[1:]  # numba makes no array of an empty list of rows
 
 
 @kernel
 def _flows(
     graph: Adjacency, open_to: np.ndarray, arrivals: _Arrivals, pairs: np.ndarray, fanout: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    start, rows, marked = np.zeros(len(pairs) + 1, np.int64), [(0, 0, 0)][:0], -1
+    start, rows, marked = np.zeros(len(pairs) + 1, np.int64), [(0, 0, 0)], -1
     into, other, last = arrivals
     for i in range(len(pairs)):
         source, sink = pairs[i, 0] + 0, pairs[i, 1] + 0
@@ -170,9 +170,9 @@ def _flows(
                 at = other[at]
         edges.sort()
         rows.extend(edges)
-        start[i + 1] = len(rows)
+        start[i + 1] = len(rows) - 1
     _mark(graph, arrivals, marked, -1)
-    return start, np.array(rows).reshape(-1, 3)
+    return start, np.array(rows)[1:]
 
 
 class CompiledPaths:
