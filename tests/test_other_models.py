@@ -138,6 +138,14 @@ def test_both_forms_of_composition_are_the_mean_tensor_product():
     np.testing.assert_allclose(composed, wanted, atol=1e-4)
 
 
+def test_a_flow_graph_is_the_same_with_its_pair_deleted():
+    graph = random_graph(5, entities=15, facts=90)
+    for fact in graph.facts[::5, None]:
+        rest = graph.without(pair_keys(graph.facts) == pair_keys(fact))
+        flows = [flow.sampled_flows(CompiledPaths(own), fact[:, ::2]) for own in (graph, rest)]
+        assert np.array_equal(*flows)
+
+
 @pytest.mark.parametrize("whole_pair", [False, True])
 @pytest.mark.parametrize("longest", [2, 6])
 def test_a_pair_s_bag_is_the_same_hidden_or_deleted(whole_pair, longest):

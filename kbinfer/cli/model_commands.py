@@ -39,7 +39,7 @@ def _saver(output: Path | None, title: str) -> Callable[[Any], None]:
 @app.command()
 def demo(
     context: Context,
-    people: Annotated[int, Option(min=100, max=5_000_000, help="The size of the graph.")] = 2500,
+    people: Annotated[int, Option(min=100, max=5_000_000, help="The size of the graph.")] = 1500,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Of the graph and the model.")] = 0,
 ) -> None:
     """Run everything on a generated graph of people, in ./.kbinfer-demo."""

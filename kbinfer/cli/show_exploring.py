@@ -53,6 +53,7 @@ def statistics(result: Result) -> None:
     shown: Result = {
         k: v for k, v in result.items() if isinstance(v, int | float) and "diameter" not in k
     }
+    shown["mean_degree"] = round(result["mean_degree"], 2)
     shown["diameter"] = result["diameter"] if result["diameter_exact"] else bound
     for header, rows in (
         (["measure", "value"], ((key.replace("_", " "), value) for key, value in shown.items())),

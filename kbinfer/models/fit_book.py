@@ -16,7 +16,8 @@ from kbinfer.walks.trails import LONGEST
 
 _DISCOVERY = Bounds(hub=500, fanout=2)
 _PAIRS = (2, 60)  # for one relation: fewest, most
-_TRIED = 60
+_SEEN, _TRIED = 400, 60
+_LENGTH_COST = 3  # long types join many pairs by chance, and would crowd out the short ones
 _KEPT = 16
 _SOURCES = 4  # walks that measure a type start from this many entities for each of its pairs
 _FEWEST_SOURCES = 48
@@ -70,8 +71,9 @@ def discovered(
     each, start = int(np.clip(pairs // max(1, int((counts > 0).sum())), *_PAIRS)), offsets(counts)
     for relation in range(len(counts)):
         sampled = _sample(examples[start[relation] : start[relation + 1], ::2], each, rng)
-        found = source.path_types(sampled, _DISCOVERY, _TRIED) if len(sampled) else []
-        yield Proposal(relation, [kind.steps for kind in found], _SOURCES * each)
+        found = source.path_types(sampled, _DISCOVERY, _SEEN) if len(sampled) else []
+        found.sort(key=lambda kind: -kind.pairs / _LENGTH_COST ** len(kind.steps))
+        yield Proposal(relation, [kind.steps for kind in found[:_TRIED]], _SOURCES * each)
 
 
 def _measured(shared: tuple[Graph, int], proposal: Proposal) -> tuple[np.ndarray, ...]:

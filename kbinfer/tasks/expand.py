@@ -115,8 +115,8 @@ def expand(
     def reason(entity: int, trait: Trait) -> str:
         shared = np.isin(seeds, trait.holders).sum()
         note = (
-            f"; {shared} of the {len(seeds)} seeds, and {len(trait.holders) - shared:,} other "
-            "entities, have such a path"
+            f"; {shared} of the {len(seeds)} seeds have such a path, and "
+            f"{len(trait.holders) - shared:,} of their peers"
         )
         return tracer.described(np.array([entity]), np.ones(1), trait.path, trait.constant, note)[1]
 

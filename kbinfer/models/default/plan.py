@@ -67,15 +67,15 @@ class Plan:
         degree = graph.degree[graph.degree > 0]
         branching = float(np.exp(np.average(np.log(degree), weights=degree)))
         sparse = branching < _SPARSE_BRANCHING
-        reach = np.log(_REACH) / np.log(max(branching, 2))
+        pushes = max(round(np.log(_REACH) / np.log(max(branching, 2))), 2)
         combined = WALKS in parts or EMBEDDING in parts
         return cls(
             parts=parts,
             seed=options.seed,
             sparse=sparse,
-            pushes=min(max(round(reach), 2) + spend.further, 6),
-            budget=spend.budget // 3 if sparse else spend.budget,
-            answer_budget=2 * spend.budget,
+            pushes=min(pushes + spend.further, 6),
+            budget=spend.budget // (3 if sparse else pushes - 1),
+            answer_budget=2 * spend.budget // (1 if sparse else pushes - 1),
             hidden_share=0.04 if sparse else 0.1,
             visits=int(min(spend.visits, max(spend.passes * 2 * holdout.eligible.sum(), 4000))),
             negatives=32 if sparse else 96,

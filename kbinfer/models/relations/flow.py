@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbinfer.graph import offsets, owners
 from kbinfer.models.relations.base import Scene
 from kbinfer.walks.between import Bounds, PathSource
 from kbinfer.walks.vectors import dense
@@ -17,6 +18,8 @@ EDGES = 16  # of one flow graph; a larger one is sampled evenly, which keeps its
 def sampled_flows(paths: PathSource, pairs: np.ndarray) -> np.ndarray:
     """Return rows (entity, step, target) of each pair: int32 (n, EDGES, 3), padded with -1."""
     start, edges = paths.flow_graphs(pairs, BOUNDS)
+    indirect = (edges[:, ::2] != pairs[owners(start)]).any(1)  # the pair's own edges are hidden
+    start, edges = offsets(indirect)[start], edges[indirect]
     size, place = np.diff(start)[:, None], np.arange(EDGES)
     within = np.where(size > EDGES, (2 * place + 1) * size // (2 * EDGES), place)
     padded = np.concatenate([edges, np.full((1, 3), -1, np.int32)])
