@@ -102,6 +102,10 @@ def results(name: str, options: argparse.Namespace) -> Iterator[Result]:
             )
             cost = trained.then(kbinfer(path, "evaluate", *where))
             yield f"kbinfer {effort}", cost.json(), cost
+        for model in options.models:
+            trained = kbinfer(path, "train", "--model", model)
+            cost = trained.then(kbinfer(path, "evaluate", "--model", model, *where))
+            yield f"kbinfer {model}, fitted in {trained.seconds:.0f} s", cost.json(), cost
 
 
 def main() -> None:
@@ -115,6 +119,7 @@ def main() -> None:
     parser.add_argument(
         "--no-valid", action="store_true", help="train kbinfer without the validation split"
     )
+    parser.add_argument("--models", nargs="*", default=[], help="others to run, such as pra")
     options = parser.parse_args()
     with workspace() as path:  # downloads and compiles
         kbinfer(path, "demo", "--people", 100)

@@ -10,7 +10,7 @@ from measure import header, kbinfer, row, seconds, workspace
 from kbinfer import KnowledgeBase
 from kbinfer_loaders import regions
 
-A, B = "person-300-0", "person-301-0"
+A, B = "person-3000-0", "person-3001-0"
 COMMANDS = {
     "train": (["train"], None),
     "infer": (["infer"], None),

@@ -27,7 +27,7 @@ from kbinfer_loaders.header import LABELLED
 from kbinfer_loaders.sources import Source, origin_of, read_table
 
 NONE = "none"  # as --valid: do not use a named set's validation split
-_FIXED_BYTES, _BYTES_PER_FACT, _BYTES_PER_ENTITY = 500 << 20, 200, 300
+_FIXED_BYTES, _BYTES_PER_FACT, _BYTES_PER_ENTITY = 500 << 20, 400, 500
 _TEST_SHARE = 0.05
 _MOST_TEST_FACTS = 20_000
 Fit = Callable[..., Model]

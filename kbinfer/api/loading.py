@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from kbinfer.api.context import Context
+from kbinfer.capacity import require_memory
 from kbinfer.files import replacing
 from kbinfer.graph import Graph
 from kbinfer.store import loading, repair
@@ -19,6 +21,8 @@ from kbinfer_loaders.batch import ReadOptions
 from kbinfer_loaders.sources import Source
 from kbinfer_loaders.spool import Stored, spool
 from kbinfer_loaders.terms import domain_of
+
+_BYTES_PER_FACT = 400
 
 
 def totals(graph: Graph) -> dict[str, Any]:
@@ -75,6 +79,9 @@ def load(
         with context.progress.task("Reading") as advance:
             stored = Stored if replace else partial(_stored, context)
             spooled = spool(sources, names, options, folder, skip_bad, advance, stored)
+            rows = spooled.edges.select(pl.len()).collect().item()
+            remedy = "Choose some domains with --include"
+            require_memory(f"Loading {rows:,} facts", _BYTES_PER_FACT * rows, remedy)
             content = Content.of(spooled)
         report: dict[str, Any] = {"left_out": dict((+spooled.left_out).most_common())}
         if len(rejects := spooled.rejects.collect()):
