@@ -39,8 +39,9 @@ def generated(folder: Path) -> None:
     (folder / "told.conllu").write_text(stories.corpus(people, 0.5, 100))
     whole = loaded(people.edges, folder / "told.conllu", names=people.names)
     told = whole.facts[np.isin(whole.facts[:, 1], whole.relations.find_all(stories.RELATIONS))]
-    tested = np.random.default_rng(0).random(len(told)) < 0.2
-    compare("generated people", whole, told[~tested], told[tested])
+    for share in (0.2, 0.5):
+        tested = np.random.default_rng(0).random(len(told)) < share
+        compare(f"generated people, {share:.0%} withheld", whole, told[~tested], told[tested])
 
 
 def real(folder: Path) -> None:
