@@ -31,9 +31,10 @@ STRATEGIES = {
 
 def strategies(facts: int, plot: Path | None) -> None:
     whole, rng = loaded(pl.concat(regions(facts * 7 // 40, facts))), np.random.default_rng(0)
-    hidden = rng.random(len(whole.facts)) < 500 / len(whole.facts)
+    hidden = rng.random(len(whole.facts)) < 400 / len(whole.facts)
     graph, test, figure = whole.without(hidden), whole.facts[hidden], Figure(layout="constrained")
-    terms = fit_terms(graph, graph.facts, False, Settings(LOGGED, 3), 15_000, 0, Workers(2), id)
+    settings = Settings(LOGGED, 4, any_edge=2)  # as `train --model pra` sets them for this graph
+    terms = fit_terms(graph, graph.facts, False, settings, 15_000, 0, Workers(2), id)
     axes, exact = figure.add_subplot(xlabel="milliseconds a query", ylabel="MRR", xscale="log"), 0.0
     header("Strategy", "Size", "Milliseconds a query", "Speed-up", "MRR")
     for name, (kind, sizes) in STRATEGIES.items():

@@ -1,12 +1,12 @@
 """The compiled walks against a plain torch version that visits every edge."""
 
+import numba
 import numpy as np
 import pytest
 import torch
 from conftest import edges_of, random_graph
 
 from kbinfer.graph import BUCKETS, Questions, bucket
-from kbinfer.walks.compiled import kernel
 from kbinfer.walks.learned import layers, network, training
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, fan_scales
 from kbinfer.walks.learned.ranking import rank
@@ -18,7 +18,7 @@ from kbinfer.walks.slots import Slots, slot_codes
 NO_LIMIT = 200_000
 
 
-@kernel
+@numba.njit
 def compiled(graph, slots, net, weights, tape, source, step, pull):
     """Score every entity, and put the gradient of sum(scores * pull) in `weights`."""
     network.ask(net, weights, step)

@@ -9,7 +9,7 @@ import pytest
 from conftest import edges_of, random_graph
 
 from kbinfer.graph import Questions, both_ways, oriented, owners
-from kbinfer.models.default.fit_rules import empty_book
+from kbinfer.models.fit_book import empty_book
 from kbinfer.walks import audit, reasons, rules
 from kbinfer.walks.between import Bounds, CompiledPaths
 from kbinfer.walks.ranks import filtered_ranks

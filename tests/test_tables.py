@@ -80,9 +80,9 @@ def triples(tmp_path, content, **options):
         "Facts;;\nSource;Type;Target\n" + CSV.replace(",", ";"),
         "subject\trelation\tobject\n" + TSV + "subject\trelation\tobject\n" + TSV,
         "note,Object,Subject,Relation\n"
-        + "".join(f'"two\nlines",{o},{s},{r}\n' for s, r, o in CLEAN),
-        "".join(f'"{s}"\t"{r}"\t"{o}"\n' for s, r, o in CLEAN),
-        "".join(f'"{s}", "{r}", "{o}"\n' for s, r, o in CLEAN),
+        + "".join(f'"two\nlines",{o},{s},{r}\n' for s, r, o in sorted(CLEAN)),
+        "".join(f'"{s}"\t"{r}"\t"{o}"\n' for s, r, o in sorted(CLEAN)),
+        "".join(f'"{s}", "{r}", "{o}"\n' for s, r, o in sorted(CLEAN)),
         TSV.replace("\n", "\t.\n"),
     ],
 )

@@ -15,11 +15,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _fingerprint(module: str) -> bytes:
+def _fingerprint(file: Path) -> bytes:
     """Numba only watches a kernel's own file, but kernels inline code from the files it imports."""
-    source = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imported = re.findall(rb"^from (kbinfer\.\S+) import", source, re.MULTILINE)
-    parts = (_fingerprint(name.decode()) for name in imported)
+    source = file.read_bytes()
+    imported = re.findall(rb"^from (kbinfer\.(?:graph|walks\.\S+)) import", source, re.MULTILINE)
+    root = Path(__file__).parents[2]
+    parts = (_fingerprint(root / f"{name.decode().replace('.', '/')}.py") for name in imported)
     return hashlib.sha256(source + b"".join(parts)).digest()
 
 
@@ -29,7 +30,7 @@ _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_w
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    folder = _CACHE / _fingerprint(function.__module__).hex()[:16]
+    folder = _CACHE / _fingerprint(Path(function.__code__.co_filename)).hex()[:16]
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
