@@ -17,6 +17,7 @@ from kbinfer.graph import Graph
 from kbinfer.models.base import Options
 from kbinfer.models.registry import fit_model
 from kbinfer.options import Effort, ModelName
+from kbinfer.parallel import Workers
 from kbinfer.progress import SILENT
 from kbinfer.vocabulary import Vocabulary
 from kbinfer.walks.between import CompiledPaths
@@ -125,7 +126,11 @@ def people(given):
 @pytest.fixture(scope="session")
 def model(people):
     return fit_model(
-        ModelName.DEFAULT, people, CompiledPaths(people), Options(Effort.QUICK), SILENT
+        ModelName.DEFAULT,
+        people,
+        CompiledPaths(people),
+        Options(Effort.QUICK, workers=Workers(1)),
+        SILENT,
     )
 
 
@@ -133,7 +138,7 @@ def model(people):
 def trained_template(tmp_path_factory, world, given):
     """A stopped workspace that holds the people graph and its default model."""
     path = tmp_path_factory.mktemp("template") / "workspace"
-    with KnowledgeBase(path) as base:
+    with KnowledgeBase(path, threads=1) as base:  # one thread gives the same model each time
         try:
             base.load(given, names=world.names)
             base.train(effort="quick")

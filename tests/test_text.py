@@ -117,7 +117,7 @@ def test_a_fact_that_only_text_states_is_inferred_with_its_sentence(fresh, tmp_p
     (corpus := tmp_path / "told.conllu").write_text(text)
     totals = base.load(facts, corpus, names=people.names)
     assert base.load(corpus) == totals
-    base.train(effort="quick")
+    cli(path, "train", "--effort", "quick", "--threads", 1)
     inferred, name = base.infer(dry_run=True).facts, dict(people.names.rows())
     checked = pl.concat([inferred.select(TRIPLE), base.anomalies(top=50).select(TRIPLE)])
     assert not any("_text/" in part for row in checked.rows() for part in row)

@@ -104,6 +104,7 @@ class Rule(NamedTuple):
     precision: float
     support: int
     constant: int | None = None
+    revisits: bool = False  # whether a path may use one edge twice
 
 
 class Doubter(Protocol):

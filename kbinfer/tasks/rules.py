@@ -49,10 +49,13 @@ def _written(
             f"({start})",
             path,
             f"({answer})",
-            "()",
+            # Cypher uses no edge twice in one MATCH.
+            f"({inner}{{0}}) MATCH ({inner}{{0}})"
+            if rule.revisits and len({step // 2 for step in path}) < len(path)
+            else "()",
             lambda step: arrow(f":{types[step // 2]}", bool(step % 2)),
         )
-        for path in rule.paths
+        for path, inner in zip(rule.paths, "xy", strict=False)
     ]
     return words, " ".join([constant[1], *clauses]).strip()
 

@@ -67,6 +67,7 @@ class Terms(NamedTuple):
                 float(own.precision[i]),
                 int(own.support[i]),
                 None if own.origin[i] == QUERY else int(own.origin[i]),
+                revisits=True,
             )
             for i in np.argsort(-own.weight * own.precision * np.sqrt(own.support), kind="stable")
             for count in [1 + int(own.paths[i, 1, 0] >= 0)]
