@@ -16,8 +16,7 @@ from kbinfer.walks.pairs import HASHES, Bags, first_hash, pool, unpool
 
 _HIDDEN = 128
 _BATCH = 512
-_EPOCHS, _MOST_EPOCHS = 3, 3
-_VISITS = 600_000  # few examples get more epochs, up to so many visits
+_EPOCHS = 3
 _FEWEST_STEPS = 200
 _MOST_PRODUCTS = 400_000_000  # of examples and relations
 _FEWEST_SIGHTINGS = 5
@@ -74,10 +73,7 @@ def fit_head(
         rng.normal(0, 0.3 * _HIDDEN**-0.5, (_HIDDEN, padded(relations))),
         np.log(np.bincount(relation, minlength=relations) + 0.1),
     )
-    visits = min(
-        max(_EPOCHS * len(relation), min(_MOST_EPOCHS * len(relation), _VISITS)),
-        _MOST_PRODUCTS // relations,
-    )
+    visits = min(_EPOCHS * len(relation), _MOST_PRODUCTS // relations)
     steps = max(_FEWEST_STEPS, visits // _BATCH)
     size = min(_BATCH, 1 + 2 * visits // steps)
     adam = Adam([torch.tensor(own, dtype=torch.float32) for own in layers], steps, _RATE, _DECAY)
