@@ -95,6 +95,15 @@ def test_a_bad_line_is_named(tmp_path, old, new, message):
         read(tmp_path, CLEAN.replace(old, new))
 
 
+def test_the_named_corpus_and_citations_load(mirror, tmp_path):
+    gum = spool(["gum"], None, ReadOptions(), tmp_path / "gum", False, id)
+    assert len(gum.edges.filter(relation="_text/mention", subject="Lord_Byron").collect()) > 20
+    assert 3400 < len(gum.properties.filter(key="text").collect()) <= 3430
+    aan = spool(["aan"], None, ReadOptions(), tmp_path / "aan", False, id).edges.collect()
+    assert len(aan.filter(relation="cites")) == pytest.approx(82_937, rel=0.002)
+    assert ("D10-1001", "author", "author:Sontag, David") in triples_of(aan)
+
+
 def test_raw_text_goes_through_spacy_or_says_what_it_needs(tmp_path, monkeypatch):
     spacy = pytest.importorskip("spacy")
     monkeypatch.setenv(parses.PIPELINE, str(tmp_path / "pipeline"))

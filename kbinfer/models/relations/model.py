@@ -67,6 +67,9 @@ class RelationReasoner:
         self._scene = Scene(graph, CompiledPaths(graph), graph.ids.positions_in(model.ids))
         self._explainer = Explainer(graph, model.book, model.fact_steps, quote)
 
+    def __reduce__(self) -> tuple[type, tuple[RelationModel, Graph, None]]:
+        return RelationReasoner, (self.model, self.graph, None)
+
     def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
         scene = self._scene._replace(paths=paths or self._scene.paths)
         return self.model.relater.scores(scene, pairs)
