@@ -8,6 +8,7 @@ from kbinfer.demo import damaged
 from kbinfer_loaders import parses, stories
 from kbinfer_loaders.batch import ReadOptions
 from kbinfer_loaders.errors import LoadError
+from kbinfer_loaders.linking import Linker
 from kbinfer_loaders.people import generate
 from kbinfer_loaders.spool import Stored, spool
 
@@ -93,6 +94,13 @@ def test_an_untidy_file_gives_the_same_edges(tmp_path, saved):
 def test_a_bad_line_is_named(tmp_path, old, new, message):
     with pytest.raises(LoadError, match=message):
         read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_a_name_links_however_its_accents_are_encoded():
+    token = parses.Token("Zoe\u0308", "_", "PROPN", -1, "root")
+    assert Linker([("z", "Zo\u00eb")]).mentions(parses.Sentence("", [token], [], True)) == [
+        (0, 1, "z")
+    ]
 
 
 def test_the_named_corpus_and_citations_load(mirror, tmp_path):

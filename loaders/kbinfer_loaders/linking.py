@@ -1,6 +1,7 @@
 """Finds which entities a sentence mentions: by the ids that it gives, or else by their names."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from kbinfer_loaders import TEXT
@@ -12,7 +13,7 @@ _PRONOUNS = ("he", "she", "him", "his", "her")
 
 
 def _key(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold()))
 
 
 def head_of(sentence: Sentence, start: int, stop: int) -> int:

@@ -30,9 +30,8 @@ _SUREST = 0.2  # c comes from at least this many candidates for each hidden fact
 _PLATEAUS = np.arange(0.8, 1.01, 0.025)  # of c: a curve may level off a little below it
 _BATCH = 256
 _EPOCHS = 8
-_FEWEST_STEPS = 800
-_DECAY = 0.5
-_RATE = 5e-3
+_DECAY = 0.3
+_RATE = 4e-3
 
 
 class Sample(NamedTuple):
@@ -98,7 +97,7 @@ def _loss(net: Forward, *batch: torch.Tensor) -> torch.Tensor:
 
 def _fit(sample: Sample, rows: np.ndarray, relations: int, rng: np.random.Generator) -> Mlp:
     start = Mlp.initial(sample.digest, 2 * relations, 32, [-2, 0.5, -1, -2], rng)
-    steps = max(_FEWEST_STEPS, _EPOCHS * len(rows) // _BATCH)
+    steps = max(200, _EPOCHS * len(rows) // _BATCH)
     columns = (
         sample.digest,
         sample.step,
