@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from kbinfer.errors import InputError, StoreError, UsageError
+from kbinfer.options import MOST_ANSWERS
 from kbinfer_loaders.errors import LoadError
 
 Arguments = ParamSpec("Arguments")
@@ -46,3 +47,7 @@ def require(valid: bool, rule: str) -> None:
 
 def several(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | Path) or hasattr(value, "columns") else list(value)
+
+
+def require_top(top: int) -> None:
+    require(1 <= top <= MOST_ANSWERS, f"top must be from 1 to {MOST_ANSWERS:,}")

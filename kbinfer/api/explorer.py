@@ -5,17 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kbinfer import options as defaults
-from kbinfer.api.checks import choice, command, require, several
+from kbinfer.api.checks import choice, command, require, require_top, several
 from kbinfer.api.context import Context
 from kbinfer.models.base import Options
 from kbinfer.options import Effort, ModelName
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def _require_top(top: int) -> None:
-    require(1 <= top <= defaults.MOST_ANSWERS, f"top must be from 1 to {defaults.MOST_ANSWERS:,}")
 
 
 class Explorer:
@@ -35,7 +31,7 @@ class Explorer:
         """Return the `top` rules that a model has learned for each relation."""
         from kbinfer.api import answering
 
-        _require_top(top)
+        require_top(top)
         return answering.rules(self._context, choice(ModelName, model), relations, top)
 
     @command
@@ -52,7 +48,7 @@ class Explorer:
         """Rank objects of `relation` for a new subject that is joined to these nodes."""
         from kbinfer.api import suggesting
 
-        _require_top(top)
+        require_top(top)
         require(len(nodes) > 0, "Give at least one node")
         asked = nodes if isinstance(nodes, Mapping) else several(nodes)
         cut = None if before is None else str(before)
@@ -63,7 +59,7 @@ class Explorer:
         """Return more entities like the seeds."""
         from kbinfer.api import suggesting
 
-        _require_top(top)
+        require_top(top)
         texts = [text for seed in seeds for text in several(seed)]
         require(1 <= len(texts) <= 1000, "Give from 1 to 1,000 seeds")
         return suggesting.expand(self._context, texts, top, reasons)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from kbinfer import options as defaults
 from kbinfer.api import managing
-from kbinfer.api.checks import choice, command, require, several
+from kbinfer.api.checks import choice, command, require, require_top, several
 from kbinfer.api.context import Context
 from kbinfer.api.explorer import Explorer
 from kbinfer.errors import InputError
@@ -155,9 +155,7 @@ class KnowledgeBase(Explorer):
         """Ask for the part that is left out, or check a whole fact. `queries` has many of these."""
         from kbinfer.api import answering
 
-        require(
-            1 <= top <= defaults.MOST_ANSWERS, f"top must be from 1 to {defaults.MOST_ANSWERS:,}"
-        )
+        require_top(top)
         require(0 < error_rate < 1, "The error rate must be between 0 and 1")
         require(
             queries is None or not (subject or relation or object),

@@ -165,8 +165,9 @@ def spool(
             shutil.rmtree(old)
     left_out: Counter[str] = Counter()
     texts = [(job, own) for job, own in zip(jobs, folders, strict=True) if is_text(*job[:2])]
-    folders = [own for job, own in zip(jobs, folders, strict=True) if not is_text(*job[:2])]
-    for job, own in zip((job for job in jobs if not is_text(*job[:2])), folders, strict=True):
+    others = [(job, own) for job, own in zip(jobs, folders, strict=True) if not is_text(*job[:2])]
+    folders = [own for _, own in others]
+    for job, own in others:
         left_out += _spool_one(*job, own, skip_bad, advance)
     edges, statements, named, properties, rejects = (_scan(folders, kind) for kind in _COLUMNS)
     statements, named, properties = simplify(Tables(statements, named, properties), left_out)

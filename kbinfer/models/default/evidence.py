@@ -222,12 +222,13 @@ class Gatherer:
 
     def _rank(self, questions: Questions, lists: Shortlists, at_least: int) -> np.ndarray:
         scores = np.zeros(len(lists.entity), np.float32)
+        if not self._ranker:
+            return scores
         for first, last in pairwise([*group_starts(questions.step).tolist(), len(questions.step)]):
-            if self._ranker:
-                own, start = slice(*lists.start[[first, last]]), lists.start[first : last + 1]
-                part = Shortlists(start - start[0], lists.natural[first:last], lists.entity[own])
-                queries = single(int(questions.step[first]), questions.entity[first:last])
-                scores[own] = self._ranker.rank(queries, part, at_least)
+            own, start = slice(*lists.start[[first, last]]), lists.start[first : last + 1]
+            part = Shortlists(start - start[0], lists.natural[first:last], lists.entity[own])
+            queries = single(int(questions.step[first]), questions.entity[first:last])
+            scores[own] = self._ranker.rank(queries, part, at_least)
         return scores
 
     def _embed(self, questions: Questions, lists: Lists, owner: np.ndarray) -> None:
