@@ -11,6 +11,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,13 +41,15 @@ def write_text(path: Path, text: str, mode: int = 0o666) -> None:
 
 
 def save_arrays(path: Path, content: dict[str, Any]) -> None:
-    """Save JSON values, arrays, and dicts or named tuples of them."""
+    """Save JSON values, arrays, and dicts or named tuples of them. An array is saved once."""
     arrays: list[np.ndarray] = []
 
     def describe(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            offset = sum(array.nbytes + -array.nbytes % _ALIGN for array in arrays)
-            arrays.append(np.ascontiguousarray(value))
+            if not any(value is array for array in arrays):
+                arrays.append(value)
+            before = takewhile(lambda array: array is not value, arrays)
+            offset = sum(array.nbytes + -array.nbytes % _ALIGN for array in before)
             return {"$array": [value.dtype.str, value.shape, offset]}
         if hasattr(value, "_asdict"):
             value = value._asdict()
@@ -54,7 +57,7 @@ def save_arrays(path: Path, content: dict[str, Any]) -> None:
 
     header = json.dumps(describe(content)).encode() + b"\n"
     with replacing(path) as file:
-        for part in (memoryview(header), *(array.reshape(-1).data for array in arrays)):
+        for part in (memoryview(header), *(array.ravel().data for array in arrays)):
             file.write(part)
             file.write(bytes(-file.tell() % _ALIGN))
 

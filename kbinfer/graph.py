@@ -7,6 +7,7 @@ so `step ^ 1` reverses a step.
 
 import hashlib
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,10 +24,6 @@ BUCKET_FLOORS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 35, 56, 90, 150, 260, 480
 BUCKET_OF = (np.searchsorted(BUCKET_FLOORS, np.arange(1001), "right") - 1).astype(np.uint8)
 
 
-def bucket(counts: np.ndarray) -> np.ndarray:
-    return BUCKET_OF[np.minimum(counts, len(BUCKET_OF) - 1)]
-
-
 def sort_order(*columns: np.ndarray) -> np.ndarray:
     """Return the stable order of rows of non-negative integers, first column first."""
     count = len(columns[0])
@@ -37,13 +34,17 @@ def sort_order(*columns: np.ndarray) -> np.ndarray:
     return np.sort(packed) % count  # sorting values is ten times as fast as sorting indices
 
 
-def group_starts(*columns: np.ndarray) -> np.ndarray:
-    """Return where each group of equal, adjacent rows begins."""
+def group_heads(*columns: np.ndarray) -> np.ndarray:
+    """Return the mask of the first rows of the groups of equal, adjacent rows."""
     differs = np.zeros(len(columns[0]), bool)
     differs[:1] = True
     for column in columns:
         differs[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(differs)
+    return differs
+
+
+def group_starts(*columns: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(group_heads(*columns))
 
 
 def offsets(sizes: np.ndarray) -> np.ndarray:
@@ -71,8 +72,20 @@ def pair_keys(facts: np.ndarray) -> np.ndarray:
 def distinct_facts(facts: np.ndarray) -> np.ndarray:
     """Return each fact once, sorted by relation, subject and object: int32 (n, 3)."""
     facts = np.asarray(facts, np.int32).reshape(-1, 3)
-    facts = facts[sort_order(facts[:, 1], facts[:, 0], facts[:, 2])]
-    return facts[group_starts(*facts.T)]
+    ends, relations = int(facts.max(initial=0)) + 1, int(facts[:, 1].max(initial=0)) + 1
+    if relations * ends**2 >= 2**63:
+        return np.unique(facts[:, [1, 0, 2]], axis=0).take([1, 0, 2], axis=1)
+    keys = facts[:, 1].astype(np.int64)
+    for column in (0, 2):
+        keys *= ends
+        keys += facts[:, column]
+    keys.sort()
+    keys = keys[group_heads(keys)]
+    facts = np.empty((len(keys), 3), np.int32)
+    for column in (2, 0):
+        np.divmod(keys, ends, out=(keys, facts[:, column]))
+    facts[:, 1] = keys
+    return facts
 
 
 def both_ways(facts: np.ndarray) -> np.ndarray:
@@ -113,17 +126,9 @@ class Adjacency(NamedTuple):
     @classmethod
     def of(cls, facts: np.ndarray, entities: int) -> "Adjacency":
         """Index `facts`, which are in the order of `distinct_facts`."""
-        edges = both_ways(facts)
-        order = sort_order(edges[:, 0], edges[:, 1])
-        entity, step, target = (column[order] for column in edges.T)
-        heads = group_starts(entity, step)
-        start = np.append(heads, len(edges))
-        sizes = np.diff(start)
-        fan = np.empty(len(edges), np.uint8)
-        fan[order] = np.repeat(bucket(sizes), sizes)
-        first = offsets(np.bincount(entity[heads], minlength=entities))
-        far_fan = np.roll(fan, len(facts))[order]
-        return cls(first.astype(np.int32), step[heads], start.astype(np.int32), target, far_fan)
+        from kbinfer.indexing import adjacency
+
+        return cls(*adjacency(facts, entities, BUCKET_OF))
 
 
 class Questions(NamedTuple):
@@ -201,6 +206,8 @@ class Graph:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Graph":
         ids, names, relations = (Vocabulary(Packed(**state[name])) for name in _TEXTS)
+        if np.may_share_memory(ids.packed.data, names.packed.data):
+            names = ids  # so that they are saved and sent once
         graph = cls(
             ids, names, relations, state["facts"], Adjacency(**state["adjacency"]), state["labels"]
         )
@@ -222,7 +229,8 @@ class Graph:
     @cached_property
     def relation_start(self) -> np.ndarray:
         """Relation r owns facts[relation_start[r]:relation_start[r + 1]]."""
-        return offsets(np.bincount(self.facts[:, 1], minlength=len(self.relations)))
+        column = self.facts[:, 1]  # np.searchsorted would copy it
+        return np.array([bisect_left(column, r) for r in range(len(self.relations) + 1)])
 
     @cached_property
     def digest(self) -> str:
@@ -241,7 +249,8 @@ class Graph:
     @cached_property
     def fact_steps(self) -> np.ndarray:
         """By relation, the step that starts at the end with more entities, so fewer answers."""
-        holders = np.bincount(self.adjacency.step, minlength=self.steps).reshape(-1, 2)
+        holders = np.zeros((len(self.relations), 2), np.int64)
+        np.add.at(holders.reshape(-1), self.adjacency.step, 1)
         return (2 * np.arange(len(holders)) + (holders[:, 1] > holders[:, 0])).astype(np.int32)
 
     @cached_property
@@ -276,20 +285,31 @@ class Graph:
 
     def holders(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the entities that have `step`, and how often."""
-        return np.unique(self.facts_of(step // 2)[:, 2 * (step % 2)], return_counts=True)
+        return np.unique(self.ends_of(step), return_counts=True)
+
+    def ends_of(self, step: int) -> np.ndarray:
+        """Return the entity that each edge of `step` leaves."""
+        return self.facts_of(step // 2)[:, 2 * (step % 2)]
 
     def facts_of(self, relation: int) -> np.ndarray:
         return self.facts[self.relation_start[relation] : self.relation_start[relation + 1]]
 
     def without(self, hidden: np.ndarray) -> "Graph":
         """Return the view that lacks the facts where the mask `hidden` is true."""
-        facts = self.facts[~hidden]
+        facts = self.facts.compress(~hidden, axis=0)
         return replace(self, facts=facts, adjacency=Adjacency.of(facts, self.size))
+
+    def without_text(self) -> "Graph":
+        return self.without(self.is_text[self.facts[:, 1]]) if self.is_text.any() else self
+
+    def within(self, kept: np.ndarray) -> np.ndarray:
+        """Return the mask of the facts that have both ends in the mask `kept`."""
+        return kept[self.facts[:, 0]] & kept[self.facts[:, 2]]
 
     def among(self, kept: np.ndarray) -> "Graph":
         """Return the graph of the entities where the mask `kept` is true, numbered anew."""
-        facts, chosen = self.facts[kept[self.facts[:, ::2]].all(1)], np.flatnonzero(kept)
-        facts[:, ::2] = (kept.cumsum() - 1)[facts[:, ::2]]
+        facts, chosen = self.facts[self.within(kept)], np.flatnonzero(kept)
+        facts[:, ::2] = (kept.cumsum(dtype=np.int32) - 1)[facts[:, ::2]]
         ids, names = (Vocabulary.of(texts.take(chosen)) for texts in (self.ids, self.names))
         return Graph(ids, names, self.relations, facts, Adjacency.of(facts, len(chosen)))
 
@@ -303,13 +323,14 @@ class Graph:
 
     def facts_in(self, other: "Graph") -> np.ndarray:
         """Return these facts as `other` numbers them, with -1 for each part that it lacks."""
-        facts = self.ids.positions_in(other.ids)[self.facts * [1, 0, 1]]
+        facts = np.empty_like(self.facts)
+        facts[:, ::2] = self.ids.positions_in(other.ids)[self.facts[:, ::2]]
         facts[:, 1] = self.relations.positions_in(other.relations)[self.facts[:, 1]]
         return facts
 
     def find(self, facts: np.ndarray) -> np.ndarray:
         """Return where each fact stands in `self.facts`, or -1. Parts may be -1."""
-        places = np.full(len(facts), -1)
+        places = np.full(len(facts), -1, np.int32)
         whole = np.flatnonzero((facts >= 0).all(1))
         whole = whole[sort_order(facts[whole, 1])]
         for rows in np.split(whole, group_starts(facts[whole, 1])[1:]) if len(whole) else ():

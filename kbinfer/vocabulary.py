@@ -1,12 +1,14 @@
 """Lists of strings held in two flat arrays, so that they can be memory-mapped."""
 
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+_PAGE = 100_000
 _FEW = 50  # a binary search costs about as much as hashing so many strings
 
 
@@ -18,16 +20,18 @@ class Packed(NamedTuple):
 
 
 class Vocabulary:
-    """An immutable list of strings. `find` needs them sorted."""
+    """An immutable list of strings. Finding and matching need them sorted."""
 
     def __init__(self, packed: Packed) -> None:
         self.packed = packed
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Vocabulary":
-        encoded = [text.encode() for text in texts]
-        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return cls(Packed(np.frombuffer(b"".join(encoded), np.uint8), offsets))
+        data, offsets = bytearray(), array("q", [0])
+        for text in texts:
+            data += text.encode()
+            offsets.append(len(data))
+        return cls(Packed(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64)))
 
     def __len__(self) -> int:
         return len(self.packed.offsets) - 1
@@ -36,8 +40,12 @@ class Vocabulary:
         data, offsets = self.packed
         return data[offsets[index] : offsets[index + 1]].tobytes().decode()
 
+    def __iter__(self) -> Iterator[str]:
+        for at in range(0, len(self), _PAGE):
+            yield from self.take(np.arange(at, min(at + _PAGE, len(self))))
+
     def same_as(self, other: "Vocabulary") -> bool:
-        return all(map(np.array_equal, self.packed, other.packed))
+        return self is other or all(map(np.array_equal, self.packed, other.packed))
 
     def tolist(self) -> list[str]:
         data = self.packed.data.tobytes()
@@ -68,4 +76,6 @@ class Vocabulary:
         """Return where each of these strings stands in `other`, or -1: int32."""
         if self.same_as(other):
             return np.arange(len(self), dtype=np.int32)
-        return other.find_all(self.tolist())
+        from kbinfer.indexing import matching
+
+        return matching(*self.packed, *other.packed)

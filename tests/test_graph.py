@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbinfer.files import load_arrays, replacing, save_arrays
-from kbinfer.graph import Graph, Questions, both_ways, bucket, owners, sort_order
+from kbinfer.graph import BUCKET_OF, Graph, Questions, both_ways, owners, sort_order
 from kbinfer.vocabulary import Vocabulary
 from kbinfer.walks.lookup import fans, stored
 from kbinfer.wording import percent, printable, short_names
@@ -21,7 +21,7 @@ def test_adjacency_holds_each_edge_once_in_each_direction(seed):
     )
     assert listed == sorted(edges_of(graph))
     sizes = [sum(edge[:2] == (o, s ^ 1) for edge in listed) for _, s, o in listed]
-    assert far_fan.tolist() == bucket(np.array(sizes)).tolist()
+    assert far_fan.tolist() == BUCKET_OF[sizes].tolist()
     assert fans(graph.adjacency, target, step[run] ^ 1).tolist() == sizes
 
 

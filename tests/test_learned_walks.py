@@ -6,7 +6,7 @@ import pytest
 import torch
 from conftest import edges_of, random_graph
 
-from kbinfer.graph import BUCKETS, Questions, bucket
+from kbinfer.graph import BUCKET_OF, BUCKETS, Questions
 from kbinfer.walks.learned import layers, network, training
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, fan_scales
 from kbinfer.walks.learned.ranking import rank
@@ -45,7 +45,7 @@ def plain(graph, net, rows, matrices, source, step):
     tables, slots = rows.view(-1, STEP_ROWS + net.steps, WIDTH), Slots.of(graph)
 
     def size(v, s):
-        return int(bucket(np.array(fan[v, s])))
+        return int(BUCKET_OF[fan[v, s]])
 
     def coded(table, base, v, s):
         codes = slot_codes(graph.adjacency, slots, np.int32([v]), np.int32([s]))[0]

@@ -29,8 +29,7 @@ def _attach(context: Context, kind: str, model: str, nodes: Any, size: int) -> N
 
 def communities(context: Context, most: int | None, seed: int, write: bool) -> list[dict[str, Any]]:
     with writer(context, write, "communities"):
-        graph = context.view().graph
-        graph = graph.without(graph.is_text[graph.facts[:, 1]]) if graph.is_text.any() else graph
+        graph = context.view().graph.without_text()
         with context.progress.task("Finding communities", detecting.ROUNDS) as advance:
             found = detecting.describe(graph, detecting.detect(graph, most, seed, advance))
         if write:

@@ -56,7 +56,7 @@ def project(
     graph, workspace = context.view().graph, Workspace(into or own.with_name(f"{own.name}-people"))
     if workspace.path == own or (workspace.exists() and not workspace.settings().get("projected")):
         raise InputError(f"{workspace.path} holds another graph. Choose a new folder with --into.")
-    graph = graph.without(graph.is_text[graph.facts[:, 1]]) if graph.is_text.any() else graph
+    graph = graph.without_text()
     directory, step = Directory(graph), None
     if people is not None:
         step = 2 * directory.relation(people.removesuffix(":object")) + people.endswith(":object")

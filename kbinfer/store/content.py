@@ -68,21 +68,20 @@ class Content:
         relations = edges.select("relation").unique().sort("relation").collect()
         check_relation_count(len(relations))
         properties = spooled.properties.unique().sort("id", "key", "value").collect()
-        ends = [edges.select(id=end).unique() for end in ("subject", "object")]
-        ids = pl.concat([*ends, properties.lazy().select("id")]).unique().sort("id").collect()
-        for column, table in (("subject", ids), ("relation", relations), ("object", ids)):
-            numbered = (
-                table.lazy().select(pl.first().alias(column)).with_row_index(f"{column}_number")
-            )
-            edges = edges.join(numbered, column).drop(column)
-        names = spooled.names.collect()
-        shown = ids.join(names, "id", how="left", maintain_order="left").select(
-            pl.coalesce("name", "id")
-        )
-        texts = [Vocabulary.of(table.to_series()) for table in (ids, shown, relations)]
-        return cls(
-            Graph.build(texts[0], texts[1], texts[2], edges.collect().to_numpy()), names, properties
-        )
+        ends = [edges.select(id=end) for end in ("subject", "object")]
+        ids = pl.concat([*ends, properties.lazy().select("id")]).unique()
+        entities = ids.collect(engine="streaming").sort("id")
+        for column, table in (("subject", entities), ("relation", relations), ("object", entities)):
+            number = pl.int_range(pl.len(), dtype=pl.Int32).alias(f"{column}_number")
+            numbered = table.select(pl.first().alias(column), number)
+            edges = edges.join(numbered.lazy(), column, "left").drop(column)
+        facts, names = edges.collect(engine="streaming").to_numpy(), spooled.names.collect()
+        texts = [Vocabulary.of(entities["id"])] * 2
+        if len(names):
+            shown = entities.join(names, "id", how="left", maintain_order="left")
+            texts[1] = Vocabulary.of(shown.select(pl.coalesce("name", "id")).to_series())
+        types = Vocabulary.of(relations["relation"])
+        return cls(Graph.build(texts[0], texts[1], types, facts), names, properties)
 
     @classmethod
     def empty(cls) -> "Content":

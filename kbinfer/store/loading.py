@@ -176,11 +176,9 @@ def _add_entities(database: Database, content: Content, stored: Graph) -> None:
             create, ids=graph.ids.take(fresh[part]), names=graph.names.take(fresh[part])
         )
     if len(content.names):
-        shown = pl.DataFrame(
-            {"id": stored.ids.tolist(), "old": stored.names.tolist()},
-            dict.fromkeys(["id", "old"], pl.String),
-        )
-        renamed = content.names.join(shown, "id").filter(pl.col("name") != pl.col("old"))
+        places = stored.ids.find_all(content.names["id"].to_list())
+        old = pl.Series(stored.names.take(places[places >= 0]), dtype=pl.String)
+        renamed = content.names.filter(places >= 0).filter(pl.col("name") != old)
         for batch in renamed.select("id", "name").iter_slices(_BATCH):
             database.write(
                 "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]",

@@ -44,6 +44,13 @@ internal.dbms.bolt.netty_server_shutdown_quiet_period=0
 """
 
 
+def _sizes(stored: int) -> tuple[int, int]:
+    """Return the megabytes of the heap and of the page cache, for a store of so many bytes."""
+    most = usable_memory() // 6  # each, which leaves two thirds to Python
+    heap, cache = min((3 << 30) + stored // 2, most), min((256 << 20) + 2 * stored, most)
+    return max(512, heap >> 20), cache >> 20
+
+
 def _free_port(wanted: int) -> int | None:
     """Return `wanted` if it can be bound, or any free port for 0."""
     with socket.socket() as probe:
@@ -123,7 +130,7 @@ class Server:
     def configure(self, folder: str, data: Path, port: int) -> Path:
         conf = self.home / folder
         conf.mkdir(parents=True, exist_ok=True)
-        cache = min(max(256 << 20, 2 * self._stored()), usable_memory() // 4) >> 20
+        cache = _sizes(self._stored())[1]
         write_text(
             conf / "neo4j.conf",
             _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache),
@@ -133,7 +140,7 @@ class Server:
     def admin(self, data: Path, arguments: list[str], brief: bool = True) -> None:
         """Run neo4j-admin on a store that no server has open. `brief` skips Java's optimiser."""
         flags = [processes.mark("admin", self._workspace.settings()["id"], 0, self.home)]
-        flags += [_NO_OPTIMISER] if brief else []
+        flags += [f"-Xmx{_sizes(0)[0]}m", *[_NO_OPTIMISER] * brief]
         environment = java.environment(self.home) | {
             "NEO4J_CONF": str(self.configure("admin-conf", data, 0))
         }
@@ -218,6 +225,7 @@ class Server:
         conf = self.configure("conf", self.data, port)
         flags = [
             processes.mark("server", settings["id"], port, self.home),
+            f"-Xmx{_sizes(self._stored())[0]}m",
             "-XX:+ExitOnOutOfMemoryError",
             *[_NO_OPTIMISER] * (self._stored() < _SMALL_STORE),
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbinfer.walks.compiled import inlined, kernel
+from kbinfer.compiled import inlined, kernel
 from kbinfer.walks.plain import Plain
 from kbinfer.walks.select import best
 

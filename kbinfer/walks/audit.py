@@ -6,8 +6,8 @@ the path types that join its ends, and the steps that each end takes part in.
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, mix, routine
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, kernel, mix, routine
 from kbinfer.walks.lookup import edge_span, has_edge, lower_bound
 from kbinfer.walks.meeting import MOST_TYPES, Trees, meet, pick, visible_degree, visible_run
 from kbinfer.walks.slots import Slots, affinity_of

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from kbinfer.compiled import kernel, routine
 from kbinfer.graph import Adjacency, Graph, take_lists
-from kbinfer.walks.compiled import kernel, routine
 from kbinfer.walks.lookup import int32
 
 _BITS = 17  # of a step in a code

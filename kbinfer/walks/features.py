@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, mix, uniform
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, kernel, mix, uniform
 from kbinfer.walks.lookup import edge_span
 from kbinfer.walks.mass import Strategy, Walker, advance, place
 from kbinfer.walks.select import STRUCK, Shortlists, best

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel
 from kbinfer.graph import BUCKET_OF, Adjacency
-from kbinfer.walks.compiled import inlined, kernel
 
 
 @inlined

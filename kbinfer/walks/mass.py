@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, mix, routine, uniform
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, kernel, mix, routine, uniform
 from kbinfer.walks.lookup import edge_span
 from kbinfer.walks.meeting import visible_degree, visible_run
 from kbinfer.walks.select import best

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, mix, routine
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, mix, routine
 from kbinfer.walks.lookup import degree_of, holds, lower_bound
 from kbinfer.walks.trails import EVERY_STEP, LONGEST, Hidden, barred, visible_fan
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, kernel
 from kbinfer.walks.meeting import MOST_TYPES, Trees, meet
 from kbinfer.walks.rows import WIDTH, accumulate, dot, load, splat, store
 from kbinfer.walks.trails import LONGEST, Hidden, visible_fan

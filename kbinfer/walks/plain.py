@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import kernel
 from kbinfer.graph import group_starts, offsets, pair_keys
-from kbinfer.walks.compiled import kernel
 
 
 class Plain(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kbinfer.compiled import kernel
 from kbinfer.graph import Adjacency, Questions
-from kbinfer.walks.compiled import kernel
 from kbinfer.walks.lookup import edge_span, holds
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import kernel, routine
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import kernel, routine
 from kbinfer.walks.lookup import degree_of
 from kbinfer.walks.rules import RuleBook
 from kbinfer.walks.trails import LONGEST, Hidden, Trails, barred, length_of, trace

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbinfer.walks.compiled import kernel
+from kbinfer.compiled import kernel
 
 
 class Problem(NamedTuple):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, mix, routine
 from kbinfer.graph import Adjacency, Questions
-from kbinfer.walks.compiled import inlined, kernel, mix, routine
 from kbinfer.walks.lookup import edge_span, holds
 from kbinfer.walks.select import Shortlists
 from kbinfer.walks.trails import Hidden, Trails, follow, start_at

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import kernel, mix, uniform
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import kernel, mix, uniform
 from kbinfer.walks.mass import Strategy, Walker, send, settle
 from kbinfer.walks.meeting import visible_run
 from kbinfer.walks.trails import LONGEST, Hidden

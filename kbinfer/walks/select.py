@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kbinfer.walks.compiled import inlined, routine
+from kbinfer.compiled import inlined, routine
 
 STRUCK = np.float32(-1e30)  # a score that is never chosen
 

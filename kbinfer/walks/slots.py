@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, routine
 from kbinfer.graph import BUCKETS, Adjacency, Graph
-from kbinfer.walks.compiled import inlined, kernel, routine
 from kbinfer.walks.lookup import bucket_of, degree_of
 
 #: A slot's codes, four bits each: its edges, the edges of the reverse step, the mean and the

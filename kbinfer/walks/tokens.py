@@ -6,8 +6,8 @@ fold's regressions never learn from that fold's facts, and only they score them.
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel
 from kbinfer.walks.audit import BAGS
-from kbinfer.walks.compiled import inlined, kernel
 from kbinfer.walks.rows import WIDTH, accumulate, dot, load, splat, store
 
 HEADS = 4  # each tells stored facts from one family of made-up errors

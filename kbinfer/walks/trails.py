@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, routine, uniform
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, kernel, routine, uniform
 from kbinfer.walks.lookup import edge_span, holds
 
 LONGEST = 6

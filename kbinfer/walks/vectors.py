@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel
 from kbinfer.graph import Adjacency, Questions
-from kbinfer.walks.compiled import inlined, kernel
 from kbinfer.walks.lookup import edge_span, lower_bound
 from kbinfer.walks.rows import WIDTH, dot, load, splat, store
 from kbinfer.walks.select import STRUCK, Shortlists, best

@@ -5,8 +5,8 @@ new state = old state + relu(normalise(matrix @ squash(messages) + rows for the 
 
 import numpy as np
 
+from kbinfer.compiled import inlined, routine
 from kbinfer.graph import BUCKETS, Adjacency
-from kbinfer.walks.compiled import inlined, routine
 from kbinfer.walks.learned.network import (
     KEEP,
     MASS_CODES,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, routine
 from kbinfer.graph import BUCKET_FLOORS, BUCKETS
-from kbinfer.walks.compiled import inlined, routine
 from kbinfer.walks.rows import WIDTH, accumulate, load, store, table
 from kbinfer.walks.slots import CODES
 

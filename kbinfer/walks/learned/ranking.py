@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kbinfer.compiled import kernel, mix, routine
 from kbinfer.graph import Adjacency, Questions
-from kbinfer.walks.compiled import kernel, mix, routine
 from kbinfer.walks.learned.layers import close_push, pull, score, spread
 from kbinfer.walks.learned.network import Network, Weights, ask
 from kbinfer.walks.learned.tape import MOST_PULLERS, Tape, finish, invite, level_size

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, routine, uniform
 from kbinfer.graph import Adjacency
-from kbinfer.walks.compiled import inlined, routine, uniform
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, need, table_start
 from kbinfer.walks.lookup import bucket_of
 from kbinfer.walks.rows import table

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbinfer.compiled import inlined, kernel, mix, routine, uniform
 from kbinfer.graph import Adjacency, Questions
-from kbinfer.walks.compiled import inlined, kernel, mix, routine, uniform
 from kbinfer.walks.learned.layers import backward, close_push, pull, score, score_backward, spread
 from kbinfer.walks.learned.network import (
     ASKED,

@@ -18,8 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _fingerprint(file: Path) -> bytes:
     """Numba only watches a kernel's own file, but kernels inline code from the files it imports."""
     source = file.read_bytes()
-    imported = re.findall(rb"^from (kbinfer\.(?:graph|walks\.\S+)) import", source, re.MULTILINE)
-    root = Path(__file__).parents[2]
+    imported = re.findall(rb"^from (kbinfer\.(?:compiled|graph|walks\.\S+)) import", source, re.M)
+    root = Path(__file__).parent.parent
     parts = (_fingerprint(root / f"{name.decode().replace('.', '/')}.py") for name in imported)
     return hashlib.sha256(source + b"".join(parts)).digest()
 
