@@ -23,11 +23,15 @@ UNWIND $pairs AS pair
 MATCH (a:Entity {id: pair[0]})
 MATCH (b:Entity {id: pair[1]})
 WHERE a <> b
+WITH a, b, hidden, COUNT { (b)--() } > 2000 AS crowded
 CALL {
-  WITH b
+  // Knowing b's neighbours cuts the search short, unless listing them costs more than it saves.
+  WITH b, crowded
+  WITH b WHERE NOT crowded
   MATCH (b)-[:!INFERRED&!SUSPECT]-(m)
-  RETURN collect(m) AS around
+  RETURN collect(m) AS listed
 }
+WITH a, b, hidden, CASE WHEN NOT crowded THEN listed END AS around
 CALL {
   WITH a, b, hidden
   MATCH (a)-[r:!INFERRED&!SUSPECT]-(b)
@@ -46,13 +50,13 @@ CALL {
     // Ways to come within one fact of b: by one fact, or by two.
     WITH first, nears, around
     UNWIND nears AS far
-    WITH first, far WHERE far IN around
+    WITH first, far WHERE around IS NULL OR far IN around
     RETURN far, first AS start, far AS near
     UNION ALL
     WITH a, b, hidden, first, nears, around
     UNWIND nears[..$fanout] AS near
     MATCH (near)-[r:!INFERRED&!SUSPECT]-(far)
-    WHERE far IN around AND far <> a AND far <> b AND far <> near
+    WHERE (around IS NULL OR far IN around) AND far <> a AND far <> b AND far <> near
     WITH DISTINCT far, first + [type(r), startNode(r) <> near] AS start, near, r IN hidden AS unseen
     WHERE NOT unseen
     RETURN far, start, near

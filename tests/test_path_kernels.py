@@ -15,6 +15,7 @@ from kbinfer.walks.between import Bounds, CompiledPaths
 from kbinfer.walks.ranks import filtered_ranks
 from kbinfer.walks.select import Shortlists
 from kbinfer.walks.slots import Slots, slot_codes, vacancy
+from kbinfer.walks.survey import survey
 from kbinfer.walks.trails import EVERY_STEP, LONGEST, NOTHING, Hidden, Trails, walk
 from kbinfer.walks.vectors import dense, inner_products, propose
 
@@ -162,7 +163,7 @@ def test_rule_records_evidence_and_promise(seed):
     np.testing.assert_allclose(said[:, [0, 2, 3]].T, np.reshape(expected, (3, -1)), atol=1e-5)
     best = (precision * ~true).max((0, 2))
     np.testing.assert_allclose(
-        rules.promise(graph.adjacency, tally, book, 0, 0.3), best * (best >= 0.3), atol=1e-6
+        rules.promise(graph.adjacency, tally, book, nodes, 0, 0.3), best * (best >= 0.3), atol=1e-6
     )
 
 
@@ -244,7 +245,7 @@ def test_slots_count_edges_and_expect_what_is_missing(people):
     assert codes[:, 0].tolist() == filled.tolist()
     person, rate = (
         np.char.startswith(people.ids.tolist(), "person"),
-        vacancy(people.adjacency, slots, step),
+        vacancy(people.adjacency, slots, step, survey(people, step, people.size)),
     )
     assert np.median(rate[person & (filled == 0)]) > 10 * np.median(rate[~person | (filled > 0)])
 

@@ -128,8 +128,8 @@ class Reasoner(Doubter, Protocol):
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
 
-    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the entities for which `step` is worth asking, and how much."""
+    def promise(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return which of about `among` entities `step` is worth asking from, and how much."""
 
     def relate(self, pairs: np.ndarray, paths: "PathSource | None" = None) -> np.ndarray:
         """Return each relation's log-probability, up to a constant, for subjects and objects."""

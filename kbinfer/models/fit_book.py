@@ -9,12 +9,13 @@ from kbinfer.graph import Graph, offsets
 from kbinfer.models.base import Rule
 from kbinfer.parallel import Workers
 from kbinfer.progress import Advance
-from kbinfer.walks.between import Bounds, PathSource
+from kbinfer.walks.between import Bounds, CompiledPaths, PathSource
 from kbinfer.walks.lookup import int32
 from kbinfer.walks.rules import BANDS, RuleBook, Tally, measure
 from kbinfer.walks.trails import LONGEST
 
 _DISCOVERY = Bounds(hub=500, fanout=2)
+_BUSIEST_START = 10_000  # facts
 _PAIRS = (2, 60)  # for one relation: fewest, most
 _SEEN, _TRIED = 400, 60
 _LENGTH_COST = 3  # long types join many pairs by chance, and would crowd out the short ones
@@ -37,11 +38,15 @@ def empty_book(relations: int) -> RuleBook:
     return RuleBook(np.zeros(relations + 1, np.int64), paths, precision, np.zeros((0, 2), np.int32))
 
 
+def turned(steps: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(step ^ 1 for step in reversed(steps))
+
+
 def _both_directions(types: list[tuple[int, ...]]) -> np.ndarray:
     paths = np.full((len(types), 2, LONGEST), -1, np.int32)
     for path, steps in zip(paths, types, strict=True):
         path[0, : len(steps)] = steps
-        path[1, : len(steps)] = [step ^ 1 for step in reversed(steps)]
+        path[1, : len(steps)] = turned(steps)
     return paths
 
 
@@ -60,6 +65,16 @@ def _keep_best(paths: np.ndarray, counts: np.ndarray, back: int) -> tuple[np.nda
     return paths[kept], precision[kept].astype(np.float32), int32(counts[kept, back].sum(1))
 
 
+def _types(graph: Graph, pairs: np.ndarray, source: PathSource) -> list[tuple[int, ...]]:
+    """Return the types that join the pairs, best first. No search starts from a large hub."""
+    quiet = graph.degree[pairs] <= _BUSIEST_START
+    back = 2 * quiet[:, 0].sum() < quiet[:, 1].sum()
+    pairs = pairs[quiet[:, 1], ::-1] if back else pairs[quiet[:, 0]]
+    found = source.path_types(pairs, _DISCOVERY, _SEEN) if len(pairs) else []
+    found.sort(key=lambda kind: -kind.pairs / _LENGTH_COST ** len(kind.steps))
+    return [turned(kind.steps) if back else kind.steps for kind in found]
+
+
 def discovered(
     graph: Graph, examples: np.ndarray, source: PathSource, pairs: int, seed: int
 ) -> Iterator[Proposal]:
@@ -69,11 +84,12 @@ def discovered(
         np.bincount(examples[:, 1], None, graph.steps // 2),
     )
     each, start = int(np.clip(pairs // max(1, int((counts > 0).sum())), *_PAIRS)), offsets(counts)
+    in_memory, asked = CompiledPaths(graph), 0
     for relation in range(len(counts)):
         sampled = _sample(examples[start[relation] : start[relation + 1], ::2], each, rng)
-        found = source.path_types(sampled, _DISCOVERY, _SEEN) if len(sampled) else []
-        found.sort(key=lambda kind: -kind.pairs / _LENGTH_COST ** len(kind.steps))
-        yield Proposal(relation, [kind.steps for kind in found[:_TRIED]], _SOURCES * each)
+        asked += len(sampled)  # a query for each of thousands of relations would take minutes
+        found = _types(graph, sampled, source if asked <= 2 * pairs else in_memory)
+        yield Proposal(relation, found[:_TRIED], _SOURCES * each)
 
 
 def _measured(shared: tuple[Graph, int], proposal: Proposal) -> tuple[np.ndarray, ...]:

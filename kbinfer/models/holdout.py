@@ -1,28 +1,32 @@
 """Hides facts so that they look like the ones that are really missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from kbinfer.errors import ModelError
-from kbinfer.graph import Graph, pair_keys
+from kbinfer.graph import Graph, offsets, pair_keys
 
 FEWEST_FACTS = 100
 _FEWEST_EXAMPLES = 30
 _STRANGER_RATIO = 0.1
+_MOST_EXAMPLES = 100_000  # of one relation
+_MOST_SAMPLED = 1_000_000
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """eligible: the facts that may be hidden. pair: a number for each fact's two entities.
+    """eligible: the facts that may be hidden.
 
     Some sources never lack a fact between entities that another fact joins. With `strangers`,
     which only examples of missing facts can turn on, hidden facts follow that pattern.
     """
 
+    graph: Graph
     targets: np.ndarray
     eligible: np.ndarray
-    pair: np.ndarray
     strangers: bool
 
     @classmethod
@@ -35,17 +39,30 @@ class Holdout:
                 f"There are {sizes[targets].sum()} facts to learn from, and at least "
                 f"{FEWEST_FACTS} are needed. Load more triples."
             )
-        keys, pair, counts = np.unique(
-            pair_keys(graph.facts), return_inverse=True, return_counts=True
-        )
-        strangers = False
-        if examples is not None:
-            relation, accompanied = graph.facts[:, 1], counts[pair] > 1
-            usual = np.bincount(relation, accompanied, len(graph.relations))
-            expected = (usual / np.diff(graph.relation_start).clip(1))[examples[:, 1]].sum()
-            seen = np.isin(pair_keys(examples), keys).sum()
-            strangers = bool(expected >= _FEWEST_EXAMPLES and seen < _STRANGER_RATIO * expected)
-        return cls(targets, np.isin(graph.facts[:, 1], targets), pair, strangers)
+        holdout = cls(graph, targets, np.isin(np.arange(len(sizes)), targets).repeat(sizes), False)
+        if examples is None:
+            return holdout
+        usual = np.diff(offsets(holdout.accompanied())[graph.relation_start]) / sizes.clip(1)
+        expected = usual[examples[:, 1]].sum()
+        seen = np.isin(pair_keys(examples), pair_keys(graph.facts)).sum()
+        strangers = bool(expected >= _FEWEST_EXAMPLES and seen < _STRANGER_RATIO * expected)
+        return replace(holdout, strangers=True) if strangers else holdout
+
+    @cached_property
+    def pair(self) -> np.ndarray:
+        """A number for each fact's two entities."""
+        return np.unique(pair_keys(self.graph.facts), return_inverse=True)[1]
+
+    def accompanied(self) -> np.ndarray:
+        """Return the mask of the facts whose entities another fact joins."""
+        return (np.bincount(self.pair) > 1)[self.pair]
+
+    def drawn(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Return the mask of a random share of the eligible facts."""
+        chosen, drawn = np.zeros(self.eligible.sum(), bool), self.eligible.copy()
+        chosen[: round(share * len(chosen))] = True
+        drawn[self.eligible] = rng.permuted(chosen)
+        return drawn
 
     def hide(self, drawn: np.ndarray) -> np.ndarray:
         """Return the mask of the `drawn` facts that are really hidden."""
@@ -56,6 +73,19 @@ class Holdout:
             hidden &= ~joined[self.pair]
         return hidden
 
-    def typical(self) -> np.ndarray:
-        """Return the mask of the facts that could be hidden on their own."""
-        return self.eligible & ((np.bincount(self.pair)[self.pair] == 1) | (not self.strangers))
+    def examples(self, spare: np.ndarray) -> np.ndarray:
+        """Return some facts of each relation that are not `spare`, and could be hidden alone."""
+        usable = self.eligible & ~spare & ~(self.accompanied() if self.strangers else np.False_)
+        rows = [
+            low + np.flatnonzero(usable[low:high])[:: 1 + (high - low) // _MOST_EXAMPLES]
+            for low, high in pairwise(self.graph.relation_start.tolist())
+        ]
+        return self.graph.facts[np.concatenate(rows)]
+
+    def sample(self) -> np.ndarray:
+        """Return the eligible facts, or in a large graph those of some pairs."""
+        subject, _, object_ = self.graph.facts.view(np.uint32).T
+        hashed = (subject * np.uint32(2654435761) ^ object_) * np.uint32(2246822519)
+        return self.graph.facts[
+            self.eligible & (hashed < _MOST_SAMPLED * 2**32 // int(self.eligible.sum()))
+        ]

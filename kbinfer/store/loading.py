@@ -177,8 +177,8 @@ def _add_entities(database: Database, content: Content, stored: Graph) -> None:
         )
     if len(content.names):
         places = stored.ids.find_all(content.names["id"].to_list())
-        old = pl.Series(stored.names.take(places[places >= 0]), dtype=pl.String)
-        renamed = content.names.filter(places >= 0).filter(pl.col("name") != old)
+        shown = pl.Series(stored.names.take(places[places >= 0]), dtype=pl.String)
+        renamed = content.names.filter(places >= 0).filter(pl.col("name") != shown)
         for batch in renamed.select("id", "name").iter_slices(_BATCH):
             database.write(
                 "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]",

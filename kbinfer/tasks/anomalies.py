@@ -10,7 +10,7 @@ from kbinfer.tasks import verdicts
 from kbinfer.tasks.findings import Best, fact_table, with_reasons
 from kbinfer.tasks.predict import stored_probability
 
-_BATCH = 4096
+_BATCH, _MOST_BATCHES = 4096, 2000  # each batch clears an array of all entities
 
 
 def _doubt(doubter: Doubter, facts: np.ndarray) -> np.ndarray:
@@ -21,7 +21,7 @@ def most_doubtful(
     doubter: Doubter, facts: np.ndarray, top: int, workers: Workers, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `top` facts that look most like errors, and their odds ratios."""
-    best, parts = Best(top), batches(len(facts), _BATCH)
+    best, parts = Best(top), batches(len(facts), max(_BATCH, len(facts) // _MOST_BATCHES))
     with progress.task("Auditing facts", len(facts)) as advance:
         doubts = workers.map(_doubt, doubter, (facts[part] for part in parts))
         for part, doubt in zip(parts, doubts, strict=True):

@@ -15,9 +15,11 @@ from kbinfer.parallel import Workers, batches
 from kbinfer.progress import Progress
 from kbinfer.tasks.asking import allowed, facts_of
 from kbinfer.tasks.findings import Best, fact_table, with_reasons
+from kbinfer.walks.survey import FEWEST
 
 _BATCH = 256
 _QUESTIONS, _QUESTIONS_PER_FACT = 300_000, 3  # the most that are asked: this, or so many a fact
+_LOOKED_AT = 100  # entities, for each question that may be asked
 SAVE_SECONDS = 15
 
 
@@ -41,9 +43,10 @@ class Checkpoint(NamedTuple):
         save_arrays(self.path, {"key": self.key, "done": done, "facts": facts, "scores": scores})
 
 
-def _promise(reasoner: Reasoner, job: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    entities, promise = reasoner.promise(job[0])
-    kept = np.sort(np.argsort(-promise, kind="stable")[: job[1]])
+def _promise(reasoner: Reasoner, job: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
+    step, among, most = job
+    entities, promise = reasoner.promise(step, among)
+    kept = np.sort(np.argsort(-promise, kind="stable")[:most])
     return entities[kept], promise[kept]
 
 
@@ -62,7 +65,8 @@ def _questions(
     reasoner: Reasoner, steps: list[int], most: int, workers: Workers
 ) -> list[np.ndarray]:
     """Return for each step its share of the `most` promising entities."""
-    found = list(workers.map(_promise, reasoner, [(step, most) for step in steps]))
+    among = max(FEWEST, _LOOKED_AT * most // max(1, len(steps)))
+    found = list(workers.map(_promise, reasoner, [(step, among, most) for step in steps]))
     promise = np.concatenate([np.zeros(0), *(own for _, own in found)])
     asked = np.zeros(len(promise), bool)
     asked[np.argsort(-promise, kind="stable")[:most]] = True

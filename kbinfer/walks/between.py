@@ -5,7 +5,7 @@ The other form is the Cypher in `cypher/`, and a test holds the two equal.
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -180,12 +180,12 @@ class CompiledPaths:
 
     def __init__(self, graph: Graph, hidden: np.ndarray | None = None) -> None:
         self._graph, self._hidden, self._local = graph, hidden, threading.local()
+        self._open_to = cache(self._find_open)
 
-    @cached_property
-    def _facts_at(self) -> np.ndarray:
+    def _find_open(self, hub: int) -> np.ndarray:
         graph = self._graph
         loops = graph.facts[graph.facts[:, 0] == graph.facts[:, 2], 0]
-        return graph.degree - np.bincount(loops, minlength=graph.size)
+        return graph.degree - np.bincount(loops, minlength=graph.size) <= hub
 
     @cached_property
     def _view(self) -> Graph:
@@ -199,7 +199,7 @@ class CompiledPaths:
         if not hasattr(self._local, "arrivals"):
             chains = np.zeros((2, view.degree.max(initial=0)), np.int32)
             self._local.arrivals = _Arrivals(np.full(view.size, -1, np.int32), *chains)
-        open_to, ordered = self._facts_at <= bounds.hub, int32(pairs[order])
+        open_to, ordered = self._open_to(bounds.hub), int32(pairs[order])
         start, rows = job(view.adjacency, open_to, self._local.arrivals, ordered, bounds.fanout)
         start, items = take_lists(start, np.argsort(order))
         return start, rows[items]

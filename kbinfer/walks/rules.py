@@ -114,21 +114,23 @@ def evidence(
 
 
 @kernel
-def promise(graph: Adjacency, tally: Tally, book: RuleBook, step: int, floor: float) -> np.ndarray:
-    """Return, by entity, the best precision from `floor` up of a rule that finds a new answer."""
-    out = np.zeros(len(graph.first) - 1, np.float32)
+def promise(
+    graph: Adjacency, tally: Tally, book: RuleBook, sources: np.ndarray, step: int, floor: float
+) -> np.ndarray:
+    """Return, by source, the best precision from `floor` up of a rule that finds a new answer."""
+    out = np.zeros(len(sources), np.float32)
     found = 0
     for rule in range(book.start[step >> 1], book.start[(step >> 1) + 1]):
         precision = book.precision[rule, step & 1]
         most = precision.max()
-        for source in range(len(out) if most >= floor else 0):
-            if out[source] >= most:
+        for i in range(len(out) if most >= floor else 0):
+            if out[i] >= most:
                 continue
-            found = _walk(graph, tally, found, source, book.paths[rule, step & 1])
-            low, high = edge_span(graph, source, step) if found else (0, 0)
+            found = _walk(graph, tally, found, sources[i] + 0, book.paths[rule, step & 1])
+            low, high = edge_span(graph, sources[i], step) if found else (0, 0)
             for node in tally.ends[:found]:
                 chance = precision[_band(tally.mass[node])]
-                if chance >= max(floor, out[source]) and not holds(graph.target, low, high, node):
-                    out[source] = chance
+                if chance >= max(floor, out[i]) and not holds(graph.target, low, high, node):
+                    out[i] = chance
     tally.mass[tally.ends[:found]] = 0
     return out

@@ -6,7 +6,8 @@ import numpy as np
 
 from kbinfer.compiled import inlined, kernel, routine
 from kbinfer.graph import BUCKETS, Adjacency, Graph
-from kbinfer.walks.lookup import bucket_of, degree_of
+from kbinfer.walks.lookup import bucket_of, degree_of, edge_span
+from kbinfer.walks.survey import Survey
 
 #: A slot's codes, four bits each: its edges, the edges of the reverse step, the mean and the
 #: greatest affinity of the entity's other steps for it (0 is the closest), and the degree.
@@ -131,28 +132,26 @@ def _kind(packed: int) -> int:
 
 
 @kernel
-def vacancy(graph: Adjacency, slots: Slots, step: int) -> np.ndarray:
-    """Return how many facts each entity's slot is expected to lack, up to a common factor.
+def vacancy(graph: Adjacency, slots: Slots, step: int, survey: Survey) -> np.ndarray:
+    """Return how many facts each surveyed slot is expected to lack, up to a common factor.
 
     This is the Good-Turing estimate: slots of one kind lack facts in proportion to the stored
     facts whose removal would leave a slot of that kind.
     """
-    entities = len(graph.first) - 1
-    kinds = np.empty(entities, np.int32)
+    kinds = np.empty(len(survey.entity), np.int32)
     members = np.zeros(BUCKETS * (BUCKETS + 1))
     arrivals = np.zeros(len(members))
-    for entity in range(entities):
-        packed = codes_of(graph, slots, entity, step)
-        kinds[entity] = _kind(packed)
-        members[kinds[entity]] += 1
+    for i in range(len(kinds)):
+        entity, weight = survey.entity[i] + 0, survey.weight[i]
+        packed = describe(graph, slots, entity, step, 0)
+        kinds[i] = _kind(packed)
+        members[kinds[i]] += weight
         if code(packed, FILLED):
-            for run in range(graph.first[entity], graph.first[entity + 1]):
-                if graph.step[run] == step:
-                    size = graph.start[run + 1] - graph.start[run]
-                    arrivals[_kind(describe(graph, slots, entity, step, 1))] += size
-                    if size > 2:  # the fullest slots have no fuller ones to learn from
-                        arrivals[kinds[entity]] += 0.1 * size
-    rate = np.empty(entities, np.float32)
-    for entity in range(entities):
-        rate[entity] = (arrivals[kinds[entity]] + 0.3) / (members[kinds[entity]] + 3)
+            low, high = edge_span(graph, entity, step)
+            arrivals[_kind(describe(graph, slots, entity, step, 1))] += weight * (high - low)
+            if high - low > 2:  # the fullest slots have no fuller ones to learn from
+                arrivals[kinds[i]] += 0.1 * weight * (high - low)
+    rate = np.empty(len(kinds), np.float32)
+    for i in range(len(kinds)):
+        rate[i] = (arrivals[kinds[i]] + 0.3) / (members[kinds[i]] + 3)
     return rate

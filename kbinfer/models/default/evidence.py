@@ -19,6 +19,7 @@ from kbinfer.walks.lookup import fans, int32
 from kbinfer.walks.rules import RuleBook, Tally
 from kbinfer.walks.select import Shortlists
 from kbinfer.walks.slots import CODES, Slots, slot_codes, vacancy
+from kbinfer.walks.survey import Survey, survey, usual_size
 from kbinfer.walks.vectors import inner_products, propose
 
 # Columns of the evidence. The first four are log-probabilities within the list.
@@ -104,21 +105,24 @@ class Gatherer:
             self._local.tally = Tally.of(self.graph.size)
         return self._local.tally
 
-    def vacancy(self, step: int) -> np.ndarray:
-        return vacancy(self.graph.adjacency, self.slots, step)
+    def vacancy(self, step: int, surveyed: Survey) -> np.ndarray:
+        return vacancy(self.graph.adjacency, self.slots, step, surveyed)
 
-    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return, by entity, how likely `step` is to lack an answer, and whether to ask."""
-        found = rules.promise(self.graph.adjacency, self.tally, self.parts.rules, step, _PRECISE)
-        promise = np.maximum(self.vacancy(step), found)
+    def promise(self, step: int, surveyed: Survey) -> tuple[np.ndarray, np.ndarray]:
+        """Return how likely `step` is to lack an answer from each entity, and whether to ask."""
+        adjacency, book = self.graph.adjacency, self.parts.rules
+        found = rules.promise(adjacency, self.tally, book, surveyed.entity, step, _PRECISE)
+        promise = np.maximum(self.vacancy(step, surveyed), found)
         return promise, promise >= _PROMISING
 
     def _make_pool(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the likeliest answers of any question of this step, and the embedding's pool."""
-        rate = self.vacancy(step ^ 1) * (1 + 0.05 * np.log1p(self.graph.degree, dtype=np.float32))
-        size = min(len(rate), _POOL if self.parts.walks else _LONE_POOL)
+        graph, size = self.graph, _POOL if self.parts.walks else _LONE_POOL
+        surveyed = survey(graph, step ^ 1, usual_size(graph) if self.parts.walks else 3 * size)
+        busy = 1 + 0.05 * np.log1p(graph.degree[surveyed.entity], dtype=np.float32)
+        rate, size = self.vacancy(step ^ 1, surveyed) * busy, min(len(busy), size)
         pool = np.argpartition(-rate, size - 1)[:size]
-        pool = int32(pool[np.argsort(-rate[pool])])
+        pool = surveyed.entity[pool[np.argsort(-rate[pool])]]
         return pool, np.sort(pool[self.vector_of[pool] >= 0])
 
     def widths(self, questions: Questions, at_least: int = 0) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kbinfer.graph import Graph
+from kbinfer.graph import Graph, sort_order
 from kbinfer.models.base import Options
 from kbinfer.models.default.auditor import Audit
 from kbinfer.models.default.embedding import Embedding
@@ -30,7 +30,7 @@ from kbinfer.models.default.plan import (
     WALKS,
     Plan,
 )
-from kbinfer.models.fit_book import Proposal, discovered, empty_book, fit_book
+from kbinfer.models.fit_book import Proposal, discovered, empty_book, fit_book, turned
 from kbinfer.models.fit_mlp import torch_threads
 from kbinfer.models.holdout import Holdout
 from kbinfer.models.ranking.terms import Terms, restarting
@@ -89,14 +89,16 @@ def _embeddings(
     worth = whole.degree.copy()
     worth[whole.text_nodes] = 0
     kept = np.zeros(whole.size, bool)
-    kept[np.argsort(-worth, kind="stable")[: min(plan.vectors, np.count_nonzero(worth))]] = True
+    kept[sort_order(worth.max() - worth)[: min(plan.vectors, np.count_nonzero(worth))]] = True
     rest, whole = (graph if kept.all() else graph.among(kept) for graph in (rest, whole))
     trainer, first = EmbeddingTrainer(whole, plan, device), plan.embedding_rows * 2 // 3
     fitted = [
         trainer.fit(rest, first, 20, advance),
         trainer.fit(whole, plan.embedding_rows - first, 10, advance),
     ]
-    return [own._replace(row=np.where(kept, own.row[kept.cumsum() - 1], -1)) for own in fitted]
+    rows = np.full((2, len(kept)), -1, np.int32)
+    rows[:, kept] = [own.row for own in fitted]
+    return [own._replace(row=row) for own, row in zip(fitted, rows, strict=True)]
 
 
 def _terms(
@@ -128,7 +130,7 @@ def _own_book(graph: Graph, terms: Terms, seed: int, workers: Workers) -> RuleBo
     def proposal(relation: int) -> Proposal:
         rules = [rule for back in (0, 1) for rule in terms.rules(2 * relation + back)[:_PROPOSED]]
         types = [
-            tuple(step ^ 1 for step in reversed(path)) if rule.step % 2 else path
+            turned(path) if rule.step % 2 else path
             for rule in rules
             if rule.constant is None and rule.weight > 0
             for path in rule.paths
@@ -147,15 +149,13 @@ def fit(
     check_device(options.device)
     holdout = Holdout.of(graph, options.targets, options.valid)
     plan, rng = Plan.of(graph, holdout, options, parts), np.random.default_rng([options.seed, 0])
-    candidates = rng.permutation(np.flatnonzero(holdout.eligible))
-    spare = np.zeros(len(graph.facts), bool)
-    spare[candidates[: round(SPARE * len(candidates))]] = True
+    spare = holdout.drawn(SPARE, rng)
     if holdout.hide(spare).sum() < _FEWEST_SPARE:
         holdout = replace(holdout, strangers=False)
     hidden = holdout.hide(spare)
     rest, steps = graph.without(hidden), graph.fact_steps
 
-    examples, audited = graph.facts[holdout.typical() & ~spare], graph.facts[holdout.eligible]
+    examples, audited = holdout.examples(spare), holdout.sample()
     threads, workers, targets = options.threads, options.workers, holdout.targets
     proposals = discovered(rest, examples, paths, plan.pairs, plan.seed)
     jobs: dict[str, Job] = {
@@ -225,5 +225,5 @@ def fit_audit(graph: Graph, options: Options, progress: Progress) -> Audit:
     holdout, steps = Holdout.of(graph, options.targets, options.valid), graph.fact_steps
     plan = Plan.of(graph, holdout, options, (AUDIT,))
     with progress.task("Learning to spot errors", plan.audited_facts) as advance, torch_threads(1):
-        auditor = fit_auditor(graph, graph.facts[holdout.eligible], steps, plan, advance)
+        auditor = fit_auditor(graph, holdout.sample(), steps, plan, advance)
     return Audit(auditor, graph, Slots.of(graph), steps, np.arange(graph.size))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kbinfer.graph import Graph, Questions, as_facts, both_ways, offsets, owners
+from kbinfer.graph import Graph, Questions, as_facts, both_ways, offsets, owners, take_lists
 from kbinfer.models.base import Options
-from kbinfer.models.default.evidence import COLUMNS, Gatherer, Lists
+from kbinfer.models.default.evidence import COLUMNS, Gatherer, Lists, starts_of
 from kbinfer.models.default.fit_calibrator import Sample, fit_calibrator
 from kbinfer.models.default.fit_combiner import fit_combiner, fixed_blend
 from kbinfer.models.default.heads import Heads, combine
@@ -24,6 +24,7 @@ from kbinfer.walks.ranks import filtered_ranks
 SPARE = 0.1  # of the eligible facts
 _CHUNK = 128
 _CHECKED = 0.15  # of the questions: the combiner does not learn from them, and is judged on them
+_CHECKED_ANSWERS = 0.3  # at most, for each question of the plan
 _ALONE = dict.fromkeys((WALKS, *RANKERS), (1.0, 0.0, 0.0, 0.0)) | {EMBEDDING: (0.0, 0.0, 1.0, 0.0)}
 _BLEND = (0.7, 0.0, 0.3, 0.0)
 _POPULAR = 200
@@ -39,6 +40,24 @@ class Part(NamedTuple):
     def widened(self) -> "Part":
         evidence = converted(self.lists.evidence, np.empty(self.lists.evidence.shape, np.float32))
         return self._replace(lists=self.lists._replace(evidence=evidence))
+
+
+def _draw(
+    held: Questions, count: int, rng: np.random.Generator
+) -> tuple[Questions, list[np.ndarray], np.ndarray]:
+    """Draw questions to learn from, and answers of the others to be checked on.
+
+    Answers are drawn one by one, since a few hubs have many of them. Return the questions with
+    just those answers, the two groups, and how many questions each stands for if it is drawn.
+    """
+    total, sizes = len(held.step), np.diff(held.start)
+    learned = np.sort(rng.choice(total, int((1 - _CHECKED) * min(count, total)), replace=False))
+    chance = min(1, _CHECKED_ANSWERS * count / (sizes.sum() - sizes[learned].sum()))
+    kept = rng.random(len(held.answer)) < chance
+    kept[take_lists(held.start, learned)[1]] = False
+    held = held._replace(start=starts_of(kept, held.start), answer=held.answer[kept])
+    weight = 1 / (1 - (1 - len(learned) / total) * (1 - chance) ** sizes)
+    return held, [learned, np.flatnonzero(np.diff(held.start))], weight
 
 
 def _gather(view: Gatherer, whole: Graph, advance: Advance, questions: Questions) -> Part:
@@ -128,11 +147,11 @@ def fit_heads(
     """`view` lacks the facts of `whole` where `hidden` is true. Also return their quality."""
     plan, rng, threads = view.plan, np.random.default_rng([view.plan.seed, 8]), options.threads
     held = Questions.of(both_ways(whole.facts[hidden]))
-    idle, held_inferred = sample_idle(view, held, targets, fact_steps, rng)
-    drawn = rng.permutation(len(held.step))[: plan.held_questions]
-    groups = map(np.sort, np.split(drawn, [int((1 - _CHECKED) * len(drawn))]))
+    held, groups, weight = _draw(held, plan.held_questions, rng)
     learned, checked = ([group[chunk] for chunk in batches(len(group), _CHUNK)] for group in groups)
-    chunks, weight = learned + checked, np.full(len(held.step), len(held.step) / len(drawn))
+    chunks, drawn = learned + checked, np.concatenate(groups)
+    with progress.task("Choosing questions"):
+        idle, held_inferred = sample_idle(view, held, np.sort(drawn), targets, fact_steps, rng)
 
     with progress.task("Weighing the evidence", len(drawn) + len(idle.weight)) as advance:
         gather = partial(_gather, view, whole, advance)

@@ -14,6 +14,7 @@ from kbinfer.walks.learned.network import Network, Weights
 from kbinfer.walks.learned.tape import Tape
 from kbinfer.walks.learned.training import GUESTS, Decoys, Lesson, Moments, learn
 from kbinfer.walks.slots import Slots, vacancy
+from kbinfer.walks.survey import survey, usual_size
 
 _RATE = 0.15
 _OWN_RATE = 0.5
@@ -40,14 +41,16 @@ def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
     """Draw mostly entities that are likely to lack a step, since questions are offered those."""
     shape = graph.steps, int(np.clip(_MOST_DECOYS // graph.steps, 256, 4 * graph.size))
     decoys, slots = Decoys(np.zeros(shape, np.int32), np.ones(shape, np.float32)), Slots.of(graph)
-    for relation in np.unique(graph.facts[holdout.eligible, 1]).tolist():
+    for relation in holdout.targets.tolist():
         for step in (2 * relation, 2 * relation + 1):
-            chance = vacancy(graph.adjacency, slots, step ^ 1).astype(np.float64) ** _FLATTENING
-            chance = (1 - _EVEN_SHARE) * chance / chance.sum() + _EVEN_SHARE / graph.size
-            decoys.entity[step] = rng.permutation(
-                np.repeat(np.arange(graph.size), rng.multinomial(shape[1], chance))
-            )
-            decoys.chance[step] = chance[decoys.entity[step]]
+            surveyed = survey(graph, step ^ 1, usual_size(graph))
+            chance = vacancy(graph.adjacency, slots, step ^ 1, surveyed) ** _FLATTENING
+            chance = (1 - _EVEN_SHARE) / (
+                chance * surveyed.weight
+            ).sum() * chance + _EVEN_SHARE / graph.size
+            mass = chance * surveyed.weight
+            drawn = rng.choice(len(mass), shape[1], p=mass / mass.sum())
+            decoys.entity[step], decoys.chance[step] = surveyed.entity[drawn], chance[drawn]
     return decoys
 
 
@@ -56,9 +59,9 @@ def _jobs(
 ) -> Iterator[Job]:
     folds, done = round(1 / plan.hidden_share), 0
     while True:
-        fold = np.where(spare, -1, rng.permutation(len(spare)) % folds)
+        fold = rng.permuted(np.tile(np.arange(folds, dtype=np.int8), len(spare) // folds + 1))
         for number in range(folds):
-            hidden = holdout.hide(fold == number)
+            hidden = holdout.hide((fold[: len(spare)] == number) & ~spare)
             view = graph.without(hidden)
             slots, questions = Slots.of(view), Questions.of(both_ways(graph.facts[hidden]))
             order = _in_small_groups(questions, rng)[: plan.visits - done]

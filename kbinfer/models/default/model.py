@@ -23,6 +23,7 @@ from kbinfer.vocabulary import Packed, Vocabulary
 from kbinfer.walks.between import CompiledPaths, PathSource
 from kbinfer.walks.learned.network import Network
 from kbinfer.walks.rules import RuleBook
+from kbinfer.walks.survey import survey
 
 
 def _with_network(state: dict[str, Any]) -> dict[str, Any]:
@@ -119,9 +120,10 @@ class DefaultReasoner:
             start, lists.entity[order], lists.natural[order], scores[order], chance[order]
         )
 
-    def promise(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        promise, asked = self._gatherer.promise(step)
-        return np.flatnonzero(asked), promise[asked]
+    def promise(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
+        surveyed = survey(self.graph, step, among)
+        promise, asked = self._gatherer.promise(step, surveyed)
+        return surveyed.entity[asked], promise[asked]
 
     def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
         if self.model.relater is None:
