@@ -69,7 +69,7 @@ def test_the_default_model_beats_the_other_relation_models(people, tmp_path):
         alone = np.concatenate([reasoner.relate(own) for own in test[::40, None, ::2]])
         assert np.array_equal(alone, reasoner.relate(test[:, ::2])[::40])
         with pytest.raises(ModelError, match="--model default"):
-            reasoner.promise(0, 100)
+            reasoner.promising(0, 100)
     assert results["majority"] < 0.2
     assert min(results["naive-bayes"], results["flow"]) > 0.7
     assert results["default"] == max(results.values()) > 0.85

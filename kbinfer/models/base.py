@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 ANYWHERE = -1
+GRADES = 1024
 
 
 #: Returns the sentence behind each text edge (entity, relation, entity), given by ids, or "".
@@ -128,8 +129,11 @@ class Reasoner(Doubter, Protocol):
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
 
-    def promise(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return which of about `among` entities `step` is worth asking from, and how much."""
+    def promising(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return which of about `among` entities `step` is worth asking from, and their grades.
+
+        A grade is a number below GRADES, which questions with like evidence share.
+        """
 
     def relate(self, pairs: np.ndarray, paths: "PathSource | None" = None) -> np.ndarray:
         """Return each relation's log-probability, up to a constant, for subjects and objects."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbinfer.graph import Graph
+from kbinfer.walks.lookup import fans
 from kbinfer.wording import arrow, percent, short_names
 
 WRONG_KIND, SECOND_VALUE, REVERSED = "wrong-kind", "second-value", "reversed"
@@ -48,7 +49,7 @@ class Conflicts:
     def _count_shared(self, held: int, step: int) -> tuple[int, int]:
         """Return how many holders of `held` also have `step`, and their edges of it."""
         holders, counts = self._holders(step)
-        both = np.isin(holders, self._holders(held)[0], assume_unique=True)
+        both = fans(self.graph.adjacency, holders, np.full(len(holders), held)) > 0
         return int(both.sum()), int(counts[both].sum())
 
     def _way_back(self, subject: int, relation: int, object_: int) -> list[int]:

@@ -9,17 +9,13 @@ import numpy as np
 import polars as pl
 
 from kbinfer.files import load_arrays, save_arrays
-from kbinfer.graph import Questions
 from kbinfer.models.base import Reasoner
-from kbinfer.parallel import Workers, batches
+from kbinfer.parallel import Workers
 from kbinfer.progress import Progress
-from kbinfer.tasks.asking import allowed, facts_of
+from kbinfer.tasks.asking import allowed
 from kbinfer.tasks.findings import Best, fact_table, with_reasons
-from kbinfer.walks.survey import FEWEST
+from kbinfer.tasks.leads import ask_batch, choose, jobs_of
 
-_BATCH = 256
-_QUESTIONS, _QUESTIONS_PER_FACT = 300_000, 3  # the most that are asked: this, or so many a fact
-_LOOKED_AT = 100  # entities, for each question that may be asked
 SAVE_SECONDS = 15
 
 
@@ -43,37 +39,6 @@ class Checkpoint(NamedTuple):
         save_arrays(self.path, {"key": self.key, "done": done, "facts": facts, "scores": scores})
 
 
-def _promise(reasoner: Reasoner, job: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
-    step, among, most = job
-    entities, promise = reasoner.promise(step, among)
-    kept = np.sort(np.argsort(-promise, kind="stable")[:most])
-    return entities[kept], promise[kept]
-
-
-def infer_batch(
-    reasoner: Reasoner, job: tuple[int, np.ndarray, float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the new facts of at least some probability that a step has from some entities."""
-    step, entities, floor = job
-    questions = Questions.open(entities, np.full(len(entities), step))
-    answers = reasoner.ask(questions)
-    kept = answers.probability >= floor
-    return facts_of(questions, answers)[kept], answers.probability[kept]
-
-
-def _questions(
-    reasoner: Reasoner, steps: list[int], most: int, workers: Workers
-) -> list[np.ndarray]:
-    """Return for each step its share of the `most` promising entities."""
-    among = max(FEWEST, _LOOKED_AT * most // max(1, len(steps)))
-    found = list(workers.map(_promise, reasoner, [(step, among, most) for step in steps]))
-    promise = np.concatenate([np.zeros(0), *(own for _, own in found)])
-    asked = np.zeros(len(promise), bool)
-    asked[np.argsort(-promise, kind="stable")[:most]] = True
-    masks = np.split(asked, np.cumsum([len(own) for own, _ in found], dtype=int))
-    return [entities[mask] for (entities, _), mask in zip(found, masks, strict=False)]
-
-
 def infer(
     reasoner: Reasoner,
     relations: np.ndarray,
@@ -87,18 +52,13 @@ def infer(
     """Ask only the promising questions, each relation from the end that has fewer answers."""
     best, steps = Best(top), reasoner.model.fact_steps[relations].tolist()
     with progress.task("Choosing questions"):
-        chosen = _questions(reasoner, steps, max(_QUESTIONS, _QUESTIONS_PER_FACT * top), workers)
-    jobs = [
-        (step, entities[part], floor)
-        for step, entities in zip(steps, chosen, strict=True)
-        for part in batches(len(entities), _BATCH)
-    ]
+        jobs = jobs_of(steps, choose(reasoner, steps, floor, top, workers), floor)
     if skipped := checkpoint.restore(best) if checkpoint else 0:
         progress.note(
             f"Resuming an interrupted run, which did {skipped:,} of {len(jobs):,} batches."
         )
     with progress.task("Inferring", len(jobs) - skipped) as advance:
-        results, saved = workers.map(infer_batch, reasoner, jobs[skipped:]), time.monotonic()
+        results, saved = workers.map(ask_batch, reasoner, jobs[skipped:]), time.monotonic()
         for done, (facts, chance) in enumerate(results, skipped + 1):
             kept = allowed(facts, excluded)
             best.add(facts[kept], chance[kept])

@@ -120,17 +120,19 @@ def promise(
     """Return, by source, the best precision from `floor` up of a rule that finds a new answer."""
     out = np.zeros(len(sources), np.float32)
     found = 0
-    for rule in range(book.start[step >> 1], book.start[(step >> 1) + 1]):
-        precision = book.precision[rule, step & 1]
-        most = precision.max()
-        for i in range(len(out) if most >= floor else 0):
-            if out[i] >= most:
+    rules = range(book.start[step >> 1], book.start[(step >> 1) + 1])
+    highest = [book.precision[rule, step & 1].max() for rule in rules]
+    for i in range(len(sources)):
+        low, high = edge_span(graph, sources[i], step)
+        for rule in rules:
+            if highest[rule - rules.start] < floor or highest[rule - rules.start] <= out[i]:
                 continue
             found = _walk(graph, tally, found, sources[i] + 0, book.paths[rule, step & 1])
-            low, high = edge_span(graph, sources[i], step) if found else (0, 0)
-            for node in tally.ends[:found]:
-                chance = precision[_band(tally.mass[node])]
-                if chance >= max(floor, out[i]) and not holds(graph.target, low, high, node):
+            for at in range(found):
+                chance = book.precision[rule, step & 1, _band(tally.mass[tally.ends[at]])]
+                if chance >= max(floor, out[i]) and not holds(
+                    graph.target, low, high, tally.ends[at]
+                ):
                     out[i] = chance
     tally.mass[tally.ends[:found]] = 0
     return out

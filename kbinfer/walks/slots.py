@@ -7,6 +7,7 @@ import numpy as np
 from kbinfer.compiled import inlined, kernel, routine
 from kbinfer.graph import BUCKETS, Adjacency, Graph
 from kbinfer.walks.lookup import bucket_of, degree_of, edge_span
+from kbinfer.walks.prefetch import prefetch
 from kbinfer.walks.survey import Survey
 
 #: A slot's codes, four bits each: its edges, the edges of the reverse step, the mean and the
@@ -16,7 +17,8 @@ CODES = 5
 
 _CODE_BITS = 4 * CODES
 _MOST_AFFINITIES = 1 << 22  # past 1,024 relations, pairs of steps share cells
-_CACHE_BITS = 23
+_CACHE_BITS = 25
+_BLOCK = 64
 _MOST_STEPS_PAIRED = 128
 
 
@@ -97,14 +99,42 @@ def describe(graph: Adjacency, slots: Slots, entity: int, step: int, less: int) 
 
 
 @inlined
-def codes_of(graph: Adjacency, slots: Slots, entity: int, step: int) -> int:
+def _cached_at(graph: Adjacency, entity: int, step: int) -> tuple[int, int]:
+    """Return a slot's cell in the cache, and the tag that names it there."""
     key = step * (len(graph.first) - 1) + entity
-    cell, tag = key & ((1 << _CACHE_BITS) - 1), (key >> _CACHE_BITS) + 1
+    return key & ((1 << _CACHE_BITS) - 1), (key >> _CACHE_BITS) + 1
+
+
+@inlined
+def codes_of(graph: Adjacency, slots: Slots, entity: int, step: int) -> int:
+    cell, tag = _cached_at(graph, entity, step)
     known = slots.cache[cell] + 0
     if known >> _CODE_BITS != tag:
         known = tag << _CODE_BITS | describe(graph, slots, entity, step, 0)
         slots.cache[cell] = known
     return known & ((1 << _CODE_BITS) - 1)
+
+
+@routine
+def fill_codes(
+    graph: Adjacency, slots: Slots, entities: np.ndarray, step: int, into: np.ndarray
+) -> None:
+    """Look up many slots. Each pass only starts loads for the next, so that they overlap."""
+    for low in range(0, len(entities), _BLOCK):
+        high, missed = min(low + _BLOCK, len(entities)), 0
+        for i in range(low, high):
+            cell, tag = _cached_at(graph, entities[i] + 0, step)
+            known = slots.cache[cell] + 0
+            into[i] = known & ((1 << _CODE_BITS) - 1) if known >> _CODE_BITS == tag else -1
+            missed += into[i] < 0
+        for i in range(low, high if missed else low):
+            run = graph.first[entities[i] * (into[i] < 0)]
+            for ahead in (0, 8):
+                prefetch(graph.step, run + ahead)
+                prefetch(graph.start, run + ahead)
+        for i in range(low, high if missed else low):
+            if into[i] < 0:
+                into[i] = codes_of(graph, slots, entities[i] + 0, step)
 
 
 @inlined

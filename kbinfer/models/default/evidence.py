@@ -38,6 +38,7 @@ _LEADS = 128
 _WIDEST = 1024
 _PRECISE = 0.3  # a rule that is this precise makes its questions worth asking
 _PROMISING = 0.03
+_CLOSED = 0.001  # a vacancy below which no rule is tried
 _LOWEST_SHARE = -20
 
 
@@ -55,6 +56,26 @@ class Lists(NamedTuple):
     entity: np.ndarray
     natural: np.ndarray
     evidence: np.ndarray
+
+
+class Promise(NamedTuple):
+    """For some questions: their slots' vacancy, and the best rule that finds them a new answer."""
+
+    vacancy: np.ndarray
+    precision: np.ndarray
+
+    @property
+    def strength(self) -> np.ndarray:
+        return np.maximum(self.vacancy, self.precision)
+
+    @property
+    def asked(self) -> np.ndarray:
+        return self.strength >= _PROMISING
+
+    def grades(self) -> np.ndarray:
+        """Return five bits of each of the two."""
+        vacant = (2 * np.log2(self.vacancy / _CLOSED)).clip(0, 31).astype(np.int16)
+        return vacant << 5 | (20 * self.precision).round().astype(np.int16)
 
 
 def by_list(
@@ -108,12 +129,18 @@ class Gatherer:
     def vacancy(self, step: int, surveyed: Survey) -> np.ndarray:
         return vacancy(self.graph.adjacency, self.slots, step, surveyed)
 
-    def promise(self, step: int, surveyed: Survey) -> tuple[np.ndarray, np.ndarray]:
-        """Return how likely `step` is to lack an answer from each entity, and whether to ask."""
-        adjacency, book = self.graph.adjacency, self.parts.rules
-        found = rules.promise(adjacency, self.tally, book, surveyed.entity, step, _PRECISE)
-        promise = np.maximum(self.vacancy(step, surveyed), found)
-        return promise, promise >= _PROMISING
+    def promise(self, step: int, surveyed: Survey) -> Promise:
+        lacking = self.vacancy(step, surveyed)
+        open_, found = lacking >= _CLOSED, np.zeros_like(lacking)
+        found[open_] = rules.promise(
+            self.graph.adjacency,
+            self.tally,
+            self.parts.rules,
+            surveyed.entity[open_],
+            step,
+            _PRECISE,
+        )
+        return Promise(lacking, found)
 
     def _make_pool(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the likeliest answers of any question of this step, and the embedding's pool."""

@@ -18,6 +18,7 @@ from kbinfer.progress import Advance
 _ANSWERS_IN_ROW = 8
 _BATCH = 768
 _NEGATIVES = 768
+_RIVAL_STEPS = 512
 _N3 = 0.06
 
 
@@ -114,10 +115,15 @@ class EmbeddingTrainer:
         uses = np.bincount(np.concatenate([source[row], answer]), minlength=len(touched)) * 1.0
         clash = answer < len(negatives)
         to = self._tensor
-        x, w = self._entities.values.index_select(0, to(touched)), self._steps.values.clone()
+        steps = np.union1d(
+            batch.step, self._rng.permutation(len(self._steps.values))[:_RIVAL_STEPS]
+        )
+        step = np.searchsorted(steps, batch.step)
+        x = self._entities.values.index_select(0, to(touched))
+        w = self._steps.values.index_select(0, to(steps))
         dx, dw = torch.zeros_like(x), torch.zeros_like(w)
         bias = -to(np.log(chance[touched]))
-        source_, answer_, row_, step_ = to(source), to(answer), to(row), to(batch.step)
+        source_, answer_, row_, step_ = to(source), to(answer), to(row), to(step)
 
         s, r, o = x.index_select(0, source_), w.index_select(0, step_), x.index_select(0, answer_)
         probe = _turn(s, r)
@@ -152,5 +158,5 @@ class EmbeddingTrainer:
         dx.index_add_(0, source_[:half], _turn(d_pair, o, conjugate=True))
 
         _update(self._entities, to(touched), x, dx, to(uses))
-        step_uses = np.bincount(batch.step[row], minlength=len(w)) * 1.0
-        _update(self._steps, torch.arange(len(w), device=w.device), w, dw, to(step_uses))
+        step_uses = np.bincount(step[row], minlength=len(w)) * 1.0
+        _update(self._steps, to(steps), w, dw, to(step_uses))

@@ -42,8 +42,8 @@ def sample_idle(
         own = drawn[slice(*np.searchsorted(drawn, [low, high]))]
         entity, stands_for = surveyed = survey(view.graph, step, size).including(held.entity[own])
         if step == fact_steps[step // 2]:
-            promise, inferred = view.promise(step, surveyed)
-            weight = np.sqrt(promise.clip(max=1))
+            promise = view.promise(step, surveyed)
+            weight, inferred = np.sqrt(promise.strength.clip(max=1)), promise.asked
         else:
             weight = _OTHER_DIRECTION * np.sqrt(view.vacancy(step, surveyed).clip(max=1))
             inferred = np.zeros(len(entity), bool)

@@ -120,10 +120,10 @@ class DefaultReasoner:
             start, lists.entity[order], lists.natural[order], scores[order], chance[order]
         )
 
-    def promise(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
+    def promising(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
         surveyed = survey(self.graph, step, among)
-        promise, asked = self._gatherer.promise(step, surveyed)
-        return surveyed.entity[asked], promise[asked]
+        promise = self._gatherer.promise(step, surveyed)
+        return surveyed.entity[promise.asked], promise.grades()[promise.asked]
 
     def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
         if self.model.relater is None:

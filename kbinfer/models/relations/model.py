@@ -86,7 +86,7 @@ class RelationReasoner:
     def ask(self, questions: Questions, at_least: int = 0) -> NoReturn:
         self._refuse()
 
-    def promise(self, step: int, among: int) -> NoReturn:
+    def promising(self, step: int, among: int) -> NoReturn:
         self._refuse()
 
     def doubt(self, facts: np.ndarray, hidden: np.ndarray) -> NoReturn:

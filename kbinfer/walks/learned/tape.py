@@ -8,12 +8,14 @@ from kbinfer.compiled import inlined, routine, uniform
 from kbinfer.graph import Adjacency
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, need, table_start
 from kbinfer.walks.lookup import bucket_of
+from kbinfer.walks.prefetch import prefetch
 from kbinfer.walks.rows import table
-from kbinfer.walks.slots import Slots, codes_of
+from kbinfer.walks.slots import Slots, codes_of, fill_codes
 
 MOST_PULLERS = 160  # candidates in one pull
 _PULLED_EDGES = 65_536  # most edges that one candidate reads
 _PULLED_RUN = 4096  # most edges that it reads of one step
+_LINE = 16  # a long run is sampled in blocks of edges, which share a cache line
 _RUNS_IN_BUDGET = 24  # one run gets at most this part of a push's budget
 _LINGERING = 0.2  # mass that stays on a node when its walkers move on
 _ASKED_BOOST = 4.0  # known answers are the best leads to new ones
@@ -60,7 +62,7 @@ class Tape(NamedTuple):
         places = min(entities, pushed + guests) + 1
         cells = net.pushes * places + 2 * MOST_PULLERS + 2
         bundles = pushed + MOST_PULLERS * net.steps + 1
-        spokes = pushed + MOST_PULLERS * max(_PULLED_EDGES, net.steps) + 1
+        spokes = pushed + MOST_PULLERS * 2 * max(_PULLED_EDGES, net.steps) + 1
         level = np.zeros(net.pushes + 4, np.int64)
         level[:2] = 1, 2
         return cls(
@@ -189,8 +191,8 @@ def settle(graph: Adjacency, slots: Slots, tape: Tape, layer: int, step: int) ->
         tape.mass[place] = tape.inflow[place]
         halvings = 128 - (exponents[place] >> 23)
         tape.mass_code[tape.level[layer + 1] + place] = max(0, min(15, halvings * 3 // 4))
-    for place in range(level_size(tape, layer), level_size(tape, layer + 1)):
-        tape.codes[place] = codes_of(graph, slots, tape.node[place] + 0, step ^ 1)
+    old, met = level_size(tape, layer), level_size(tape, layer + 1)
+    fill_codes(graph, slots, tape.node[old:met], step ^ 1, tape.codes[old:met])
 
 
 @inlined
@@ -224,13 +226,17 @@ def lay_pull(
         for run in range(low, high):
             size = graph.start[run + 1] - graph.start[run]
             stride = 1 if size <= most else (size + most - 1) // most
-            edge, end = graph.start[run] + 0, graph.start[run + 1]
-            while edge < end:
-                place = np.uint32(tape.place[np.uint32(graph.target[np.uint32(edge)])])
-                tape.spoke[np.uint32(spoke)] = senders + place
-                tape.spoke_fan[np.uint32(spoke)] = graph.far_fan[np.uint32(edge)]
-                spoke += place < reached
-                edge += stride
+            block = size if stride == 1 else min(_LINE, 1 + most // _LINE)
+            at, end = graph.start[run] + 0, graph.start[run + 1]
+            while at < end:
+                prefetch(graph.target, at + 4 * block * stride)
+                prefetch(graph.far_fan, at + 4 * block * stride)
+                for edge in range(at, min(at + block, end)):
+                    place = np.uint32(tape.place[np.uint32(graph.target[np.uint32(edge)])])
+                    tape.spoke[np.uint32(spoke)] = senders + place
+                    tape.spoke_fan[np.uint32(spoke)] = graph.far_fan[np.uint32(edge)]
+                    spoke += place < reached
+                at += block * stride
             if spoke > tape.spoke_start[bundle]:
                 row = rows + (graph.step[run] ^ 1)
                 need(net, weights, row)
