@@ -1,11 +1,11 @@
-"""Kernels that index a graph and match vocabularies, in linear time and with little memory.
+"""Kernels that index a graph and its vocabulary, in linear time and with little memory.
 
 They are imported on use, so that a command which only reads a snapshot does without numba.
 """
 
 import numpy as np
 
-from kbinfer.compiled import inlined, kernel
+from kbinfer.compiled import inlined, kernel, mix
 
 
 @kernel
@@ -87,3 +87,20 @@ def matching(
             places[i] = j
         i, j = i + (order <= 0), j + (order >= 0)
     return places
+
+
+@kernel
+def loose_hashes(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hash packed strings to 31 bits, blind to ASCII's letter case, spaces and underscores.
+
+    Also return which strings go beyond ASCII.
+    """
+    hashes, wide = np.empty(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.bool_)
+    for i in range(len(hashes)):
+        total = 0
+        for at in range(offsets[i], offsets[i + 1]):
+            if data[at] > 32 and data[at] != 95:
+                total = total * 1_000_003 + (data[at] | 32)
+            wide[i] |= data[at] > 127
+        hashes[i] = mix(total, 0) >> 32
+    return hashes, wide

@@ -78,7 +78,7 @@ def _prune(plain: Plain, state: Affiliations, background: float) -> np.ndarray:
 def detect(graph: Graph, most: int | None, seed: int, advance: Advance) -> Communities:
     """Communities start as neighbourhoods of low conductance, and later on unexplained edges."""
     hub = np.diff(Plain.of(graph.facts, graph.size).start) > _HUB
-    plain = Plain.of(graph.facts[~hub[graph.facts[:, ::2]].any(1)], graph.size)
+    plain = Plain.of(graph.facts[graph.within(~hub)], graph.size)
     degree, owner, rng = np.diff(plain.start), owners(plain.start), np.random.default_rng(seed)
     volume = degree + np.bincount(owner, degree[plain.near], graph.size)
     conductance = 1 - 2 * (degree + triangles(plain)) / volume.clip(1)

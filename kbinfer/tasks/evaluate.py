@@ -1,5 +1,7 @@
 """Measures a model on facts that it has not seen."""
 
+import heapq
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,11 @@ _HITS = (1, 3, 10)
 
 def widened(graph: Graph, *more: Triples) -> Graph:
     """Return the graph with the entities of these triples added, though none of their facts."""
-    known = graph.ids.tolist()
-    fresh = {end for subjects, _, objects in more for end in subjects + objects}.difference(known)
+    named = sorted({end for subjects, _, objects in more for end in subjects + objects})
+    fresh = list(compress(named, Vocabulary.of(named).positions_in(graph.ids) < 0))
     if not fresh:
         return graph
-    ids = Vocabulary.of(sorted([*known, *fresh]))
+    ids = Vocabulary.of(heapq.merge(graph.ids, fresh))
     moved = graph.ids.positions_in(ids)
     facts, labels = graph.facts.copy(), None
     facts[:, ::2] = moved[facts[:, ::2]]
@@ -48,7 +50,10 @@ def evaluate_links(
     test = tuple(map(list, zip(*dict.fromkeys(zip(*test, strict=True)), strict=True)))  # type: ignore[assignment]
     facts = graph.encode(*test)
     askable = np.isin(facts[:, 1], reasoner.model.targets)
-    true = np.concatenate([graph.facts, facts, *(graph.encode(*triples) for triples in known)])
+    unasked_of = np.ones(graph.size, bool)
+    unasked_of[facts[:, ::2]] = False
+    near = graph.facts[~graph.within(unasked_of)]
+    true = np.concatenate([near, facts, *(graph.encode(*triples) for triples in known)])
     truth = Graph.build(graph.ids, graph.names, graph.relations, true[(true >= 0).all(1)]).adjacency
     questions = Questions.of(both_ways(facts[askable]))
     unasked = [name for name, asked in zip(test[1], askable, strict=True) if not asked] * 2

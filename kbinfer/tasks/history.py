@@ -40,4 +40,4 @@ def dating_relation(graph: Graph, relation: int) -> int | None:
 
 
 def without_entities(graph: Graph, gone: np.ndarray) -> Graph:
-    return graph.without(gone[graph.facts[:, ::2]].any(1))
+    return graph.without(~graph.within(~gone))

@@ -1,19 +1,33 @@
 """Finds entities and relations by id or by name, and suggests some when that fails."""
 
 import itertools
-from collections import defaultdict
 from functools import cached_property
 
+import numpy as np
+
 from kbinfer.errors import InputError
-from kbinfer.graph import Graph
+from kbinfer.graph import Graph, sort_order
+from kbinfer.vocabulary import Vocabulary
 from kbinfer.wording import short_names, shortenings
 from kbinfer_loaders import TEXT
 
 _SUGGESTIONS = 5
+_MOST_COMPARED = 1_000_000
+_LOW = 2**32 - 1
 
 
 def _folded(text: str) -> str:
     return " ".join(text.replace("_", " ").casefold().split())
+
+
+def _hashes(names: Vocabulary) -> np.ndarray:
+    """Return a number for each name, which those that fold alike share."""
+    from kbinfer.indexing import loose_hashes
+
+    hashes, wide = loose_hashes(*names.packed)
+    folded = Vocabulary.of(map(_folded, names.take(np.flatnonzero(wide))))
+    hashes[wide] = loose_hashes(*folded.packed)[0]
+    return hashes
 
 
 def _similar(text: str, choices: list[str]) -> list[int]:
@@ -33,11 +47,23 @@ class Directory:
         self._graph = graph
 
     @cached_property
-    def _by_name(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
-        for entity, name in enumerate(self._graph.names.tolist()):
-            found[_folded(name)].append(entity)
-        return dict(found)
+    def _by_name(self) -> np.ndarray:
+        """The hash of each folded name, and below it the entity: sorted."""
+        keys = _hashes(self._graph.names)
+        return np.sort(keys << 32 | np.arange(len(keys)))
+
+    def _alike(self, text: str) -> list[int]:
+        key = int(_hashes(Vocabulary.of([text]))[0]) << 32
+        low, high = np.searchsorted(self._by_name, [key, key | _LOW])
+        found = (self._by_name[low:high] & _LOW).tolist()
+        return [entity for entity in found if _folded(self._graph.names[entity]) == _folded(text)]
+
+    def _close(self, text: str) -> list[int]:
+        """In a very large graph, only the best-connected entities are suggested."""
+        graph = self._graph
+        among = np.sort(sort_order(graph.degree.max(initial=0) - graph.degree)[:_MOST_COMPARED])
+        close = _similar(text, graph.names.take(among)) or _similar(text, graph.ids.take(among))
+        return among[close].tolist()
 
     def _shown(self, entities: list[int]) -> str:
         ids, names = self._graph.ids, self._graph.names
@@ -50,7 +76,7 @@ class Directory:
         text = text.strip()
         if (entity := self._graph.ids.find(text)) >= 0:
             return entity
-        alike = self._by_name.get(_folded(text), [])
+        alike = self._alike(text)
         found = [entity for entity in alike if self._graph.names[entity] == text] or alike
         ids = self._graph.ids
         found = (  # an entity goes before a name in a text, and that before a word
@@ -65,9 +91,7 @@ class Directory:
             raise InputError(
                 f"{len(found)} entities are called {text!r}. Give an id: {self._shown(found)}."
             )
-        close = suggest and (
-            _similar(text, self._graph.names.tolist()) or _similar(text, self._graph.ids.tolist())
-        )
+        close = suggest and self._close(text)
         remedy = (
             f"Did you mean {self._shown(close)}?"
             if close
