@@ -7,7 +7,7 @@ import numpy as np
 from kbinfer.compiled import inlined, routine, uniform
 from kbinfer.graph import Adjacency
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, need, table_start
-from kbinfer.walks.lookup import bucket_of
+from kbinfer.walks.lookup import bucket_of, degree_of
 from kbinfer.walks.prefetch import prefetch
 from kbinfer.walks.rows import table
 from kbinfer.walks.slots import Slots, codes_of, fill_codes
@@ -15,6 +15,7 @@ from kbinfer.walks.slots import Slots, codes_of, fill_codes
 MOST_PULLERS = 160  # candidates in one pull
 _PULLED_EDGES = 65_536  # most edges that one candidate reads
 _PULLED_RUN = 4096  # most edges that it reads of one step
+_CROWDED = 16_384  # a candidate with more edges reads only so many of all its steps
 _LINE = 16  # a long run is sampled in blocks of edges, which share a cache line
 _RUNS_IN_BUDGET = 24  # one run gets at most this part of a push's budget
 _LINGERING = 0.2  # mass that stays on a node when its walkers move on
@@ -222,7 +223,8 @@ def lay_pull(
         tape.mass_code[cells + i] = tape.mass_code[senders + tape.pullers[i]]
         tape.mass_code[cells + count + i] = tape.mass_code[cells + i]
         low, high = graph.first[node], graph.first[node + 1]
-        most = max(1, min(_PULLED_RUN, _PULLED_EDGES // max(1, high - low)))
+        room = _PULLED_EDGES if degree_of(graph, node) <= _CROWDED else _PULLED_RUN
+        most = max(1, min(_PULLED_RUN, room // max(1, high - low)))
         for run in range(low, high):
             size = graph.start[run + 1] - graph.start[run]
             stride = 1 if size <= most else (size + most - 1) // most
