@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbinfer.files import load_arrays, replacing, save_arrays
-from kbinfer.graph import BUCKET_OF, Graph, Questions, both_ways, owners, sort_order
+from kbinfer.graph import BUCKET_OF, Graph, Questions, both_ways, distinct_facts, owners, sort_order
+from kbinfer.tasks import naming
 from kbinfer.vocabulary import Vocabulary
 from kbinfer.walks.lookup import fans, stored
 from kbinfer.wording import percent, printable, short_names
@@ -54,6 +55,38 @@ def test_vocabulary_finds_any_text(texts, other):
     assert words.tolist() == words.take(np.arange(len(words))) == ordered
     assert [words.find(text) for text in ordered] == list(range(len(ordered)))
     assert (words.find(other) >= 0) == (other in texts)
+
+
+@given(st.sets(st.text("aé\U0001f600\0", max_size=3)), st.sets(st.text("aé\uffff\0", max_size=3)))
+def test_vocabularies_are_matched_as_lists_would_be(first, second):
+    first, second = sorted(first), sorted(second)
+    places = Vocabulary.of(first).positions_in(Vocabulary.of(second))
+    assert places.tolist() == [second.index(text) if text in second else -1 for text in first]
+    assert list(Vocabulary.of(first)) == first
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 1, 2, 70_000, 2**31 - 1])] * 3)))
+def test_distinct_facts_are_the_sorted_set(facts):
+    expected = sorted(set(facts), key=lambda fact: (fact[1], fact[0], fact[2]))
+    assert list(map(tuple, distinct_facts(facts).tolist())) == expected
+
+
+@given(st.lists(st.text("aA_ \tßs\u212ak\xa0é", max_size=3), min_size=1))
+def test_names_are_found_in_any_letter_case_and_spacing(names):
+    ids, nothing = Vocabulary.of(f"{i:03}" for i in range(len(names))), Vocabulary.of([])
+    directory = naming.Directory(Graph.build(ids, Vocabulary.of(names), nothing, []))
+    folded = [naming._folded(name) for name in names]
+    for name, own in zip(names, folded, strict=True):
+        assert directory._alike(name.upper()) == [i for i, f in enumerate(folded) if f == own]
+
+
+def test_names_that_are_the_ids_are_saved_once(tmp_path):
+    graph = Graph.from_triples(["long" * 10_000], ["r"], ["b"])
+    for name in ("first", "second"):
+        save_arrays(tmp_path / name, graph.state())
+        assert (tmp_path / name).stat().st_size < 50_000
+        graph = Graph.restore(load_arrays(tmp_path / name))
+        assert graph.names.tolist() == ["b", "long" * 10_000]
 
 
 def test_a_saved_graph_comes_back_equal(tmp_path):

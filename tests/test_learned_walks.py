@@ -6,7 +6,7 @@ import pytest
 import torch
 from conftest import edges_of, random_graph
 
-from kbinfer.graph import BUCKET_OF, BUCKETS, Questions
+from kbinfer.graph import BUCKET_OF, BUCKETS, Graph, Questions
 from kbinfer.walks.learned import layers, network, training
 from kbinfer.walks.learned.network import STEP_ROWS, Network, Weights, fan_scales
 from kbinfer.walks.learned.ranking import rank
@@ -129,3 +129,18 @@ def test_a_push_keeps_to_its_budget_and_lists_only_new_answers(budget):
     rank(graph.adjacency, Slots.of(graph), net, Weights.of(net), tape, asked, lists, budget, 0)
     assert np.diff(tape.spoke_start[tape.bundles[:3]]).max() <= budget + 1
     assert len(set(lists.entity) - {-1} - set(graph.neighbours(7, 2))) == 20
+
+
+def test_a_hub_reads_a_sample_that_stands_for_all_its_edges():
+    count, rng = 40_000, np.random.default_rng(0)
+    facts = np.column_stack([np.arange(1, count), np.arange(1, count) % 4, np.zeros(count - 1)])
+    few = random_graph(0, entities=count, relations=4, facts=1)
+    graph = Graph.build(few.ids, few.ids, few.relations, facts)
+    net = random_network(graph, 2, rng)
+    tape, asked = Tape.of(net, count, 10**6, 10), Questions.open(np.array([7]), np.array([2]))
+    lists = Shortlists(np.array([0, 1]), np.array([1]), np.zeros(1, np.int32))
+    rank(graph.adjacency, Slots.of(graph), net, Weights.of(net), tape, asked, lists, 10**6, 0)
+    low, high = tape.bundles[2:4]
+    read = np.diff(tape.spoke_start[low : high + 1])
+    assert read.sum() < 4200
+    np.testing.assert_allclose(read * tape.weight[low:high], [count / 4] * 4, rtol=0.02)

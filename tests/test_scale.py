@@ -12,6 +12,7 @@ from distributed import LocalCluster
 
 from kbinfer import InputError, StoreError, capacity
 from kbinfer.cluster import Cluster
+from kbinfer.models import fit_book
 from kbinfer.models.base import Options
 from kbinfer.models.default import plan
 from kbinfer.models.registry import fit_model, save_model
@@ -100,8 +101,9 @@ def test_rare_entities_have_no_vector_and_still_get_answers(people, monkeypatch)
 
 def test_work_that_cannot_fit_is_refused_with_its_estimate(monkeypatch):
     monkeypatch.setattr(capacity, "usable_memory", lambda: 2 << 30)
-    with pytest.raises(StoreError, match=r"about 3\.0 GB .* allows 2\.0 GB\. Load less"):
-        capacity.require_memory("This", 3 << 30, "Load less")
+    with pytest.raises(StoreError, match=r"about 3\.2 GB .* allows 2\.0 GB\. Load less"):
+        capacity.Appetite("This", 64, 64).require(2**24, 2**24, "Load less")
+    capacity.TRAINING.require(300_000, 15_000)
 
 
 @pytest.mark.parametrize("facts", [12_000, 50_000])
@@ -109,3 +111,32 @@ def test_the_streaming_generator_makes_the_size_that_is_asked(facts):
     graph = graph_of(pl.concat(regions(2000, facts)))
     assert len(graph.facts) == facts
     assert graph.size == pytest.approx(2000, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        ("0::/jobs/7", {"jobs/7/memory.max": "max", "jobs/memory.max": "5000"}),
+        ("0::/seen/from/outside", {"memory.max": "5000"}),
+        ("4:memory:/job", {"memory/job/memory.limit_in_bytes": "5000", "memory.max": "9"}),
+    ],
+)
+def test_the_tightest_control_group_limits_the_memory(tmp_path, monkeypatch, line, files):
+    for name, text in (files | {"own": f"3:cpu,cpuacct:/\n{line}"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(capacity, "_MEMBERSHIP", tmp_path / "own")
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
+    assert capacity.usable_memory() == 5000
+
+
+def test_path_types_are_found_from_the_end_that_is_no_hub(people, monkeypatch):
+    class Source(CompiledPaths):
+        def path_types(self, pairs, bounds, limit):
+            assert people.degree[pairs[:, 0]].max() <= 40
+            return super().path_types(pairs, bounds, limit)
+
+    monkeypatch.setattr(fit_book, "_BUSIEST_START", 40)
+    born, located, nation = map(people.relations.find, ("born_in", "located_in", "nationality"))
+    pairs = people.facts_of(nation)[:30, ::-2]
+    assert (2 * located + 1, 2 * born + 1) in fit_book._types(people, pairs, Source(people))

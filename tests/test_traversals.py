@@ -10,6 +10,7 @@ import pytest
 from conftest import ROOT, edges_of, random_graph
 
 from kbinfer import KnowledgeBase
+from kbinfer.store import reading, traversals
 from kbinfer.store.traversals import CypherPaths, cypher_file
 from kbinfer.walks.between import Bounds, CompiledPaths
 
@@ -35,8 +36,11 @@ def small(tmp_path_factory):
 
 
 @pytest.mark.parametrize("bounds", [Bounds(1000, 1000), Bounds(9, 1), Bounds(11, 2)])
-@pytest.mark.parametrize("hidden_share", [0, 0.3])
-def test_cypher_and_compiled_path_types_are_equal(small, bounds, hidden_share):
+@pytest.mark.parametrize(("hidden_share", "crowd"), [(0, 2000), (0.3, 2000), (0.3, 15)])
+def test_cypher_and_compiled_path_types_are_equal(small, bounds, hidden_share, crowd, monkeypatch):
+    query = cypher_file("path_types").replace("> 2000 AS crowded", f"> {crowd} AS crowded")
+    assert f"> {crowd} AS" in query
+    monkeypatch.setattr(traversals, "cypher_file", lambda _: query)
     (base, graph), rng = small, np.random.default_rng(0)
     hidden = rng.random(len(graph.facts)) < hidden_share
     pairs = np.unique(
@@ -58,6 +62,12 @@ def test_cypher_and_compiled_sets_are_equal_pair_by_pair(small, bounds):
         found = getattr(cypher_paths(base, graph, hidden), method)(pairs, bounds)
         assert expected.start[-1] > 20
         assert [own.tolist() for own in found] == [own.tolist() for own in expected]
+
+
+def test_reading_in_pages_gives_the_graph_that_was_loaded(small, monkeypatch):
+    monkeypatch.setattr(reading, "_PAGE", 7)
+    read, loaded = reading.read_graph(small[0]._database), random_graph(4, entities=30, facts=130)
+    assert read.decode(read.facts) == loaded.decode(loaded.facts)
 
 
 @pytest.mark.parametrize("pair", [(0, 1), (2, 17), (20, 5), (11, 12)])

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbinfer.capacity import CLUSTERING
 from kbinfer.graph import Graph, group_starts, offsets, owners, sort_order, take_lists
 from kbinfer.progress import Advance
 from kbinfer.walks.affiliations import MOST, Affiliations, appraise, plant, sweep
@@ -77,6 +78,7 @@ def _prune(plain: Plain, state: Affiliations, background: float) -> np.ndarray:
 
 def detect(graph: Graph, most: int | None, seed: int, advance: Advance) -> Communities:
     """Communities start as neighbourhoods of low conductance, and later on unexplained edges."""
+    CLUSTERING.require(len(graph.facts), graph.size)
     hub = np.diff(Plain.of(graph.facts, graph.size).start) > _HUB
     plain = Plain.of(graph.facts[graph.within(~hub)], graph.size)
     degree, owner, rng = np.diff(plain.start), owners(plain.start), np.random.default_rng(seed)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kbinfer.capacity import ANALYZING
 from kbinfer.graph import Graph
 from kbinfer.walks.plain import Plain, distances, triangles
 
@@ -36,6 +37,7 @@ def diameter(plain: Plain, component_size: np.ndarray, budget: int) -> tuple[int
 
 def analyze(graph: Graph) -> dict[str, Any]:
     """All but the counts are of the plain graph."""
+    ANALYZING.require(len(graph.facts), graph.size)
     plain = Plain.of(graph.facts, graph.size)
     degree, ones = np.diff(plain.start), np.ones(len(plain.near), np.int8)
     matrix = sparse.csr_array((ones, plain.near, plain.start), (graph.size, graph.size))

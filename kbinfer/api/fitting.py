@@ -11,7 +11,7 @@ import polars as pl
 
 from kbinfer.api import projecting
 from kbinfer.api.context import Context
-from kbinfer.capacity import require_memory
+from kbinfer.capacity import TRAINING
 from kbinfer.errors import InputError, ModelError, UsageError
 from kbinfer.graph import Graph
 from kbinfer.models.base import Model, Options
@@ -27,7 +27,6 @@ from kbinfer_loaders.header import LABELLED
 from kbinfer_loaders.sources import Source, origin_of, read_table
 
 NONE = "none"  # as --valid: do not use a named set's validation split
-_FIXED_BYTES, _BYTES_PER_FACT, _BYTES_PER_ENTITY = 500 << 20, 400, 500
 _TEST_SHARE = 0.05
 _MOST_TEST_FACTS = 20_000
 Fit = Callable[..., Model]
@@ -62,11 +61,6 @@ def _examples(context: Context, graph: Graph, valid: Source | None) -> np.ndarra
     return facts
 
 
-def _require_room(graph: Graph) -> None:
-    needed = _FIXED_BYTES + _BYTES_PER_FACT * len(graph.facts) + _BYTES_PER_ENTITY * graph.size
-    require_memory("Training", needed, "Load a part of the graph")
-
-
 def train(
     context: Context,
     name: ModelName,
@@ -77,10 +71,10 @@ def train(
     began, view, workspace = time.monotonic(), context.view(), context.database.workspace
     targets = context.relations(view.graph, relations)
     options = replace(options, valid=_examples(context, view.graph, valid), targets=targets)
-    origin = projecting.origin(context)
-    if origin and name == ModelName.DEFAULT and origin.whole.digest == view.graph.digest:
+    TRAINING.require(len(view.graph.facts), view.graph.size)
+    origin = projecting.origin(context) if name == ModelName.DEFAULT else None
+    if origin and origin.whole.digest == view.graph.digest:
         options = replace(options, views=origin.lessons(options.seed))
-    _require_room(view.graph)
     model = fit_model(name, view.graph, context.paths(view, view.graph), options, context.progress)
     model.summary.update(
         trained=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -99,7 +93,7 @@ def _temporary(
     options = replace(
         options, valid=_examples(context, graph, valid), targets=context.relations(graph, ())
     )
-    _require_room(graph)
+    TRAINING.require(len(graph.facts), graph.size)
     holdout = Holdout.of(graph, options.targets, options.valid)
     # Whole pairs are drawn, so that no reverse or duplicate of a test fact gives it away.
     share = min(_TEST_SHARE, _MOST_TEST_FACTS / max(1, int(holdout.eligible.sum())))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from kbinfer.api.context import Context
-from kbinfer.capacity import require_memory
+from kbinfer.capacity import LOADING
 from kbinfer.files import replacing
 from kbinfer.graph import Graph
 from kbinfer.store import loading, repair
@@ -21,8 +21,6 @@ from kbinfer_loaders.batch import ReadOptions
 from kbinfer_loaders.sources import Source
 from kbinfer_loaders.spool import Stored, spool
 from kbinfer_loaders.terms import domain_of
-
-_BYTES_PER_FACT = 400
 
 
 def totals(graph: Graph) -> dict[str, Any]:
@@ -43,6 +41,13 @@ def _stored(context: Context) -> Stored:
     graph = context.view(allow_empty=True).stored
     entities = list(zip(graph.ids.tolist(), graph.names.tolist(), strict=True))
     return Stored(entities, graph.relations.tolist())
+
+
+def _size(edges: pl.LazyFrame) -> tuple[int, int]:
+    """Return the rows and about how many entities they name, in flat memory."""
+    ends = pl.concat(edges.select(id=end) for end in ("subject", "object"))
+    counts = ends.select(pl.len() // 2, pl.col("id").approx_n_unique())
+    return counts.collect(engine="streaming").row(0)
 
 
 def _preview(content: Content) -> dict[str, Any]:
@@ -79,9 +84,7 @@ def load(
         with context.progress.task("Reading") as advance:
             stored = Stored if replace else partial(_stored, context)
             spooled = spool(sources, names, options, folder, skip_bad, advance, stored)
-            rows = spooled.edges.select(pl.len()).collect().item()
-            remedy = "Choose some domains with --include"
-            require_memory(f"Loading {rows:,} facts", _BYTES_PER_FACT * rows, remedy)
+            LOADING.require(*_size(spooled.edges), "Choose some domains with --include")
             content = Content.of(spooled)
         report: dict[str, Any] = {"left_out": dict((+spooled.left_out).most_common())}
         if len(rejects := spooled.rejects.collect()):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from kbinfer.capacity import READING
 from kbinfer.errors import StoreError
 from kbinfer.graph import Graph
 from kbinfer.parallel import batches, in_parallel
@@ -81,6 +82,20 @@ def _facts(database: Database, numbers: np.ndarray) -> tuple[Vocabulary, np.ndar
     return relations, facts
 
 
+def _size(database: Database) -> tuple[int, int]:
+    """Estimate the facts and entities in scope, from the counts that Neo4j keeps."""
+
+    def count(pattern: str) -> int:
+        return database.connection.read(f"MATCH {pattern} RETURN count(*)")[0][0]
+
+    scope, labels = database.scope, [quoted(label) for label in database.scope.labels]
+    edges = sum(count(f"(:{label})-[]->()") for label in labels)
+    if scope.evidence is not None:
+        edges = min(edges, sum(count(f"()-[:{quoted(name)}]->()") for name in scope.evidence))
+    return edges, sum(count(f"(:{label})") for label in labels)
+
+
 def read_graph(database: Database) -> Graph:
+    READING.require(*_size(database), f"Keep fewer labels in {database.workspace.scope}")
     numbers, ids, names, labels = _nodes(database)
     return Graph.build(ids, names, *_facts(database, numbers), labels)

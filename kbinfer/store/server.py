@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 from filelock import FileLock
 
-from kbinfer.capacity import usable_memory
+from kbinfer.capacity import SERVER_SHARE, usable_memory
 from kbinfer.errors import StoreError
 from kbinfer.files import write_text
 from kbinfer.progress import Progress
@@ -46,7 +46,7 @@ internal.dbms.bolt.netty_server_shutdown_quiet_period=0
 
 def _sizes(stored: int) -> tuple[int, int]:
     """Return the megabytes of the heap and of the page cache, for a store of so many bytes."""
-    most = usable_memory() // 6  # each, which leaves two thirds to Python
+    most = int(SERVER_SHARE * usable_memory())
     heap, cache = min((3 << 30) + stored // 2, most), min((256 << 20) + 2 * stored, most)
     return max(512, heap >> 20), cache >> 20
 

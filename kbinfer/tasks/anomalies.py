@@ -39,10 +39,9 @@ def anomalies(
     progress: Progress,
 ) -> pl.DataFrame:
     facts, ratio = most_doubtful(reasoner, facts, top, workers, progress)
-    threads = workers.threads
     with progress.task("Finding reasons"):
         table = fact_table(reasoner.graph, facts, stored_probability(ratio, error_rate))
-        table = with_reasons(table, reasoner, facts, threads).drop(
+        table = with_reasons(table, reasoner, facts, workers).drop(
             "walk_probability", "embedding_score"
         )
-        return verdicts.judge(table, reasoner, facts, np.ones(len(facts), bool), threads)
+        return verdicts.judge(table, reasoner, facts, np.ones(len(facts), bool), workers.threads)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from kbinfer.graph import Graph
-from kbinfer.models.base import Reasoner
-from kbinfer.parallel import batches, in_parallel
+from kbinfer.models.base import Explanations, Reasoner
+from kbinfer.parallel import Workers, batches
 
 _BATCH = 2048
 
@@ -31,13 +31,17 @@ def text_lists(lists: list[list[str]]) -> pl.Series:
     return flat.group_by("row", maintain_order=True).agg("text")["text"]
 
 
+def _explain(reasoner: Reasoner, facts: np.ndarray) -> Explanations:
+    return reasoner.explain(facts)
+
+
 def with_reasons(
-    table: pl.DataFrame, reasoner: Reasoner, facts: np.ndarray, threads: int
+    table: pl.DataFrame, reasoner: Reasoner, facts: np.ndarray, workers: Workers
 ) -> pl.DataFrame:
-    parts = batches(len(facts), _BATCH) or [slice(0)]
-    found = list(
-        in_parallel(lambda part: reasoner.explain(facts[part]), parts, min(threads, len(parts)))
-    )
+    parts = [facts[part] for part in batches(len(facts), _BATCH) or [slice(0)]]
+    if len(parts) == 1 or reasoner.graph.is_text.any():  # sentences are quoted from the database
+        workers = Workers(min(workers.threads, len(parts)))
+    found = list(workers.map(_explain, reasoner, parts))
     return table.with_columns(
         walk_probability=np.concatenate([part.walk_probability for part in found]),
         embedding_score=np.concatenate([part.embedding_score for part in found]),

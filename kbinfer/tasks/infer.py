@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from kbinfer.capacity import INFERRING
 from kbinfer.files import load_arrays, save_arrays
 from kbinfer.models.base import Reasoner
 from kbinfer.parallel import Workers
@@ -50,6 +51,7 @@ def infer(
     checkpoint: Checkpoint | None = None,
 ) -> pl.DataFrame:
     """Ask only the promising questions, each relation from the end that has fewer answers."""
+    INFERRING.require(min(top, len(reasoner.graph.facts)), 0, "Lower --top")
     best, steps = Best(top), reasoner.model.fact_steps[relations].tolist()
     with progress.task("Choosing questions"):
         jobs = jobs_of(steps, choose(reasoner, steps, floor, top, workers), floor)
@@ -69,4 +71,4 @@ def infer(
     facts, chance = best.result()
     with progress.task("Finding reasons"):
         table = fact_table(reasoner.graph, facts, chance)
-        return with_reasons(table, reasoner, facts, workers.threads)
+        return with_reasons(table, reasoner, facts, workers)

@@ -8,7 +8,7 @@ import polars as pl
 
 from kbinfer.graph import Questions, owners
 from kbinfer.models.base import Reasoner
-from kbinfer.parallel import batches
+from kbinfer.parallel import Workers, batches
 from kbinfer.progress import Advance
 from kbinfer.tasks import verdicts
 from kbinfer.tasks.asking import absent_probability, allowed, ask_all, facts_of
@@ -81,7 +81,7 @@ def _checks(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> pl.DataF
     chance[stored] = stored_probability(ratio[stored], wanted.error_rate)
     table = fact_table(reasoner.graph, facts, chance)
     if wanted.reasons:
-        table = with_reasons(table, reasoner, facts, wanted.threads)
+        table = with_reasons(table, reasoner, facts, Workers(wanted.threads))
     if wanted.reasons and reasoner.model.audits:
         table = verdicts.judge(
             table,
@@ -106,7 +106,8 @@ def predict(
         ]
         query, facts, chance = map(np.concatenate, zip(*found, strict=True))
         table = fact_table(reasoner.graph, facts, chance)
-        table = with_reasons(table, reasoner, facts, wanted.threads) if wanted.reasons else table
+        if wanted.reasons:
+            table = with_reasons(table, reasoner, facts, Workers(wanted.threads))
         tables.append(table.with_columns(query=query))
     table = pl.concat(tables, how="diagonal").sort("query", maintain_order=True)
     return table if wanted.reasons else table.with_columns(reasons=pl.lit([], pl.List(pl.String)))
