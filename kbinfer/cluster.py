@@ -3,14 +3,14 @@
 import pickle
 import threading
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from kbinfer.errors import InputError, KbinferError
-from kbinfer.parallel import Item, Result, Shared, Workers
+from kbinfer.parallel import Item, Result, Shared, Workers, in_order
 
 _CONNECT_SECONDS = 4
 _QUEUED = 4  # jobs for each of the cluster's threads
@@ -69,16 +69,9 @@ class Cluster(Workers):
         self, job: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         parcel, room = self._parcel(shared), _QUEUED * sum(self._client.nthreads().values())
-        waiting: deque[Any] = deque()
+        submit = partial(self._client.submit, _run, job, parcel, pure=False)
         try:
-            for item in items:
-                waiting.append(
-                    self._client.submit(_run, job, parcel, pickle.dumps(item), pure=False)
-                )
-                if len(waiting) > room:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+            yield from in_order((submit(pickle.dumps(item)) for item in items), room)
         except KilledWorker as error:
             raise KbinferError(
                 "A job ended several workers in turn. Give them more memory, and read their logs."

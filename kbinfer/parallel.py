@@ -22,21 +22,26 @@ def batches(count: int, size: int) -> list[slice]:
     return [slice(at, min(at + size, count)) for at in range(0, count, size)]
 
 
+def in_order(submitted: Iterable[Future[Result]], room: int) -> Iterator[Result]:
+    """Yield the results. Few jobs are queued, so memory is flat and Ctrl-C is prompt."""
+    waiting: deque[Future[Result]] = deque()
+    for future in submitted:
+        waiting.append(future)
+        if len(waiting) > room:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
 def in_parallel(
     job: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """Yield job(item) in order. Few jobs are queued, so memory is flat and Ctrl-C is prompt."""
+    """Yield job(item) in order."""
     if threads == 1:
         yield from map(job, items)
         return
     with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(job, item))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from in_order((pool.submit(job, item) for item in items), 2 * threads)
 
 
 class Workers:

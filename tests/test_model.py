@@ -12,8 +12,9 @@ from conftest import TRIPLE, graph_of, random_graph, triples_of
 from kbinfer.errors import ModelError
 from kbinfer.graph import Graph, Questions, both_ways, owners
 from kbinfer.models.base import Options
-from kbinfer.models.default import fit_embedding
+from kbinfer.models.default import fit_calibrator, fit_embedding
 from kbinfer.models.default.fit_calibrator import ceiling_for, missing_for
+from kbinfer.models.default.heads import truth_odds
 from kbinfer.models.holdout import Holdout
 from kbinfer.models.registry import fit_model, load_model, save_model
 from kbinfer.options import Effort, ErrorKind, ModelName
@@ -280,3 +281,13 @@ def test_planting_adds_exactly_the_errors_that_it_reports(people, kind):
     planted, errors = plant(people, kind, 0.05, np.random.default_rng(0))
     assert len(errors) / len(planted.facts) == pytest.approx(0.05, abs=0.005)
     assert np.array_equal(~people.has(planted.facts), planted.mask(errors))
+
+
+def test_certain_candidates_stay_sure_if_the_ceiling_is_estimated_too_high():
+    """Their q is .66, and c is taken to be .71. All others are hopeless."""
+    rng, ceiling = np.random.default_rng(0), np.array([0.71])
+    q = np.concatenate([rng.normal(0.66, 0.03, 3000), rng.uniform(0.001, 0.05, 3000)])
+    hidden = rng.random(len(q)) < np.where(q > 0.5, q * 0.98, q)
+    candidates = fit_calibrator._Candidates(np.log(q), hidden, np.ones(len(q)), 0 * hidden)
+    odds = truth_odds(fit_calibrator._curve(candidates, ceiling), np.log(0.66 / ceiling))
+    assert odds + np.log1p(-ceiling) > np.log(0.92 / 0.08)

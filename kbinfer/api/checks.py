@@ -51,3 +51,7 @@ def several(value: Any) -> list[Any]:
 
 def require_top(top: int) -> None:
     require(1 <= top <= MOST_ANSWERS, f"top must be from 1 to {MOST_ANSWERS:,}")
+
+
+def require_seed(seed: int) -> None:
+    require(0 <= seed < 2**32, "The seed must be from 0 to 4294967295")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kbinfer import options as defaults
-from kbinfer.api.checks import choice, command, require, require_top, several
+from kbinfer.api.checks import choice, command, require, require_seed, require_top, several
 from kbinfer.api.context import Context
 from kbinfer.models.base import Options
 from kbinfer.options import Effort, ModelName
@@ -20,7 +20,7 @@ class Explorer:
     def _options(
         self, effort: str, seed: int, device: str = "cpu", missing: float | None = None
     ) -> Options:
-        require(0 <= seed < 2**32, "The seed must be from 0 to 4294967295")
+        require_seed(seed)
         require(missing is None or 0 < missing < 1, "The missing share must be between 0 and 1")
         return Options(choice(Effort, effort), seed, self._context.workers, device, missing=missing)
 
@@ -104,9 +104,8 @@ class Explorer:
 
         most = defaults.MOST_COMMUNITIES
         require(count is None or 1 <= count <= most, f"The count must be from 1 to {most:,}")
-        return exploring.communities(
-            self._context, count, self._options(Effort.QUICK, seed).seed, write
-        )
+        require_seed(seed)
+        return exploring.communities(self._context, count, seed, write)
 
     @command
     def map(
@@ -121,7 +120,7 @@ class Explorer:
         from kbinfer.api import exploring
 
         require(10 <= top <= 10**6, "top must be from 10 to 1,000,000")
-        self._options(Effort.QUICK, seed)
+        require_seed(seed)
         return exploring.map_(self._context, choice(ModelName, model), top, seed, write)
 
     @command

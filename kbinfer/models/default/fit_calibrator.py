@@ -28,6 +28,7 @@ _CONFIDENCE = 5.0  # standard errors; many, since the best of many bounds is tak
 _FEWEST_HIDDEN = 30
 _SUREST = 0.2  # c comes from at least this many candidates for each hidden fact
 _PLATEAUS = np.arange(0.8, 1.01, 0.025)  # of c: a curve may level off a little below it
+_CERTAIN = 4.5  # log-odds
 _BATCH = 256
 _EPOCHS = 8
 _DECAY = 0.3
@@ -178,6 +179,8 @@ def _curve(candidates: _Candidates, ceiling: np.ndarray) -> np.ndarray:
         [0, 1, 2, 4, 8, 16],
     )
     grid = np.stack([axis.ravel() for axis in np.meshgrid(*axes, _PLATEAUS)])
+    # A lower curve fits as well as a lower plateau does, but c is the q of certain candidates.
+    grid = grid[:, truth_odds(grid, np.zeros(1)) >= _CERTAIN]
     q = (own * grid[4, :, None] * np.exp(log_chance(truth_odds(grid[..., None], ratio)))).clip(
         1e-12
     )
