@@ -17,7 +17,7 @@ A, B, QUERY = "person-3000-0", "person-3001-0", "MATCH ()-[i:INFERRED]->() RETUR
 #: Each command's arguments, and the same as a call. {r} is the relation that is asked about.
 COMMANDS = {
     "load": ("load {train}", lambda kb, at: kb.load(at["train"], replace=True, force=True)),
-    "train": ("train", lambda kb, at: kb.train()),
+    "train": ("train --effort {effort}", lambda kb, at: kb.train(effort=at["effort"])),
     "evaluate": ("evaluate --test {test}", lambda kb, at: kb.evaluate(test=at["test"])),
     "infer": ("infer", lambda kb, at: kb.infer()),
     "infer one relation": ("infer --relation {r}", lambda kb, at: kb.infer(relations=[at["r"]])),
@@ -54,7 +54,7 @@ def measure(size: int, options: argparse.Namespace, costs: dict) -> None:
         generated.write(folder := path.parent, size, options)
         at = {name: folder / f"{name}.txt" for name in ("train", "test", "decisions")}
         at |= {"a": generated.HUB if options.hub else A, "b": B, "page": folder / "report.html"}
-        at["r"] = "speaks_0" if options.split > 1 else "speaks"
+        at["effort"], at["r"] = options.effort, "speaks_0" if options.split > 1 else "speaks"
         at["decisions"].write_text(f"subject,relation,object,decision\n{A},{at['r']},{B},true\n")
         for name in options.only:
             line, call = COMMANDS[name]
@@ -84,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("facts", nargs="*", type=int, default=[40_000, 400_000, 4_000_000])
     generated.add_options(parser)
+    parser.add_argument("--effort", default="standard", help="of the default model")
     usual = [name for name in COMMANDS if name != "infer one relation"]
     parser.add_argument("--only", nargs="*", choices=COMMANDS, default=usual)
     parser.add_argument(

@@ -73,5 +73,5 @@ def test_a_pilot_finds_the_questions_with_the_best_facts(model, people, monkeypa
     monkeypatch.setattr(leads, "_QUESTIONS", 0)
     monkeypatch.setattr(leads, "_PILOT", 2)
     count, found = asked()
-    assert count == 600 < every / 4
+    assert count <= 600 < every / 4
     assert (found >= chances[-200]).sum() > 130

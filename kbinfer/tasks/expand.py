@@ -118,7 +118,8 @@ def expand(
             f"; {shared} of the {len(seeds)} seeds have such a path, and "
             f"{len(trait.holders) - shared:,} of their peers"
         )
-        return tracer.described(np.array([entity]), np.ones(1), trait.path, trait.constant, note)[1]
+        start, end = np.array([[entity], [trait.constant]])
+        return tracer.described(start, np.ones(1), trait.path, end, note)[0][1]
 
     why = [
         [reason(entity, found[i]) for i in np.argsort(-own, kind="stable")[:SHOWN] if own[i] > 0]

@@ -13,8 +13,10 @@ from kbinfer.walks.survey import FEWEST
 _BATCH = 256
 _QUESTIONS, _QUESTIONS_PER_FACT = 300_000, 3  # the most that are asked: this, or so many a fact
 _LOOKED_AT = 100  # entities, for each question that may be asked
-_PILOT = 0.07  # of the questions that may be asked
+_ALL_ASKED = 0.5  # of those that may be: so few are asked with no pilot
+_PILOT = 0.05  # of the questions that may be asked
 _FEWEST_FOUND = 200  # facts that the pilot is judged by
+_COVERED = 0.98  # of the best facts; the last few would take as many questions as all others
 _PRIOR = 5  # imagined questions, which keep a short record close to a wider one
 
 Job = tuple[int, np.ndarray, float]  # a step, the entities that it is asked from, and a floor
@@ -70,7 +72,7 @@ def choose(
     among = max(FEWEST, _LOOKED_AT * most // max(1, len(steps)))
     leads = list(workers.map(_promising, reasoner, [(step, among) for step in steps]))
     start = offsets(np.array([len(entities) for entities, _ in leads], np.int64))
-    if start[-1] <= most:
+    if start[-1] <= _ALL_ASKED * most:
         return [entities for entities, _ in leads]
     rng, share = np.random.default_rng(0), _PILOT * most / start[-1]
     drawn = [np.flatnonzero(rng.random(len(entities)) < share) for entities, _ in leads]
@@ -80,10 +82,13 @@ def choose(
     )
     usual = _mean_by_grade(np.concatenate(grades), found, found.mean())
     by_step = np.split(found, np.cumsum([len(own) for own in drawn])[:-1])
-    expected = [
-        _mean_by_grade(grade, own, usual)[lead[1]]
-        for lead, grade, own in zip(leads, grades, by_step, strict=True)
-    ]
-    asked = np.zeros(start[-1], bool)
-    asked[np.argsort(-np.concatenate(expected), kind="stable")[:most]] = True
+    expected = np.concatenate(
+        [
+            _mean_by_grade(grade, own, usual)[lead[1]]
+            for lead, grade, own in zip(leads, grades, by_step, strict=True)
+        ]
+    )
+    order, asked = np.argsort(-expected, kind="stable"), np.zeros(start[-1], bool)
+    covered = np.cumsum(expected[order[:most]], dtype=float)
+    asked[order[:most][covered <= _COVERED * expected.sum(dtype=float)]] = True
     return [lead[0][own] for lead, own in zip(leads, np.split(asked, start[1:-1]), strict=True)]

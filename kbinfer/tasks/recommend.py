@@ -11,12 +11,15 @@ from kbinfer.models.base import Quote
 from kbinfer.models.ranking.terms import QUERY, Ranker, Terms, weighted
 from kbinfer.tasks.suggestions import SHOWN, Tracer, listed
 from kbinfer.walks.features import FAINTEST, SPAN, Queries
+from kbinfer.walks.lookup import fans
+from kbinfer.walks.mass import PARTICLES, Strategy
 from kbinfer.walks.select import Shortlists
 from kbinfer.wording import percent
 
 _MOST_NODES = 50  # of one step
 _TYPICAL = 0.3
-_TRIED = 30  # terms, for the reasons of one answer
+_TRIED = 30  # terms, for the reasons
+_FINE = Strategy(PARTICLES, 30_000)
 
 
 def candidates(graph: Graph, relation: int) -> np.ndarray:
@@ -71,22 +74,23 @@ def ranked(ranker: Ranker, query: Queries, top: int) -> tuple[np.ndarray, np.nda
     return lists.entity[order], scores[order]
 
 
-def _reasons(tracer: Tracer, terms: Terms, query: Queries, entity: int) -> list[str]:
-    """Return the paths that add most to the score, and then how common an answer this is."""
+def _reasons(tracer: Tracer, terms: Terms, query: Queries, answers: np.ndarray) -> list[list[str]]:
+    """Return the paths that add most to each score, and then how common an answer it is."""
     worth = terms.weight * terms.support**0.5 * (terms.origin == QUERY) * (terms.paths[:, 1, 0] < 0)
-    found = {}
+    found: list[dict[str, float]] = [{} for _ in answers]
     for i in np.argsort(-worth, kind="stable")[: min(_TRIED, (worth > 0).sum())]:
         note = f"; {percent(terms.precision[i], 1)} of the candidates on such paths were right"
-        chance, text = tracer.described(query.node, query.weight, terms.paths[i, 0], entity, note)
-        if chance > 0:
-            found[text] = terms.weight[i] * max(FAINTEST, 1 + np.log(chance) / SPAN)
-    count, label = (
-        len(tracer.graph.neighbours(entity, query.step ^ 1)),
-        tracer.labels[query.step // 2],
-    )
+        ways = tracer.described(query.node, query.weight, terms.paths[i, 0], answers, note, _FINE)
+        for own, (chance, text) in zip(found, ways, strict=True):
+            if chance > 0:
+                own[text] = terms.weight[i] * max(FAINTEST, 1 + np.log(chance) / SPAN)
+    counts = fans(tracer.graph.adjacency, answers, np.full(len(answers), query.step ^ 1))
     return [
-        *sorted(found, key=lambda text: -found[text])[:SHOWN],
-        f"it is the object of {count:,} [{label}] fact(s)",
+        [
+            *sorted(own, key=own.__getitem__, reverse=True)[:SHOWN],
+            f"it is the object of {count:,} [{tracer.labels[query.step // 2]}] fact(s)",
+        ]
+        for own, count in zip(found, counts.tolist(), strict=True)
     ]
 
 
@@ -94,5 +98,5 @@ def recommend(
     ranker: Ranker, query: Queries, top: int, reasons: bool, quote: Quote | None
 ) -> pl.DataFrame:
     (entities, scores), tracer = ranked(ranker, query, top), Tracer(ranker.graph, quote)
-    why = [_reasons(tracer, ranker.terms, query, entity) for entity in entities.tolist() if reasons]
+    why = _reasons(tracer, ranker.terms, query, entities) if reasons else None
     return listed(ranker.graph, entities, scores, why)

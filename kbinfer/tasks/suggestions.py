@@ -7,46 +7,57 @@ from kbinfer.graph import Graph
 from kbinfer.models.base import Quote
 from kbinfer.models.reasons import quoted
 from kbinfer.tasks.findings import text_lists
+from kbinfer.walks.lookup import fans, int32
 from kbinfer.walks.mass import EXACT, Strategy, Walker, walk
 from kbinfer.walks.trails import NOTHING
 from kbinfer.wording import arrow, short_names
 
 SHOWN = 3  # reasons
+_EXACTLY = Strategy(EXACT, 1)
+_REVISIT = 1e-9  # a way passes an entity twice only if it must
 
 
 class Tracer:
-    """One backward walk gives the chance of reaching its start from everywhere on the way."""
+    """Walks along path types, and puts their ways into words."""
 
     def __init__(self, graph: Graph, quote: Quote | None) -> None:
         self.graph, self.walker, self._quote = graph, Walker.of(graph.size), quote
         self.labels = short_names(graph.relations.tolist())
 
     def towards(self, path: np.ndarray, end: int) -> tuple[np.ndarray, np.ndarray]:
-        target, exact = (np.array([end], np.int32), np.ones(1)), Strategy(EXACT, 1)
-        return walk(self.graph.adjacency, self.walker, *target, path, NOTHING, exact, True, 0)
+        """Return the entities from which `path` leads to `end`, and their chances."""
+        target = np.array([end], np.int32), np.ones(1)
+        return walk(self.graph.adjacency, self.walker, *target, path, NOTHING, _EXACTLY, True, 0)
 
     def described(
-        self, nodes: np.ndarray, weights: np.ndarray, path: np.ndarray, end: int, note: str
-    ) -> tuple[float, str]:
-        """Return the chance that a walk from the nodes ends at `end`, and a likely way in words."""
-        self.towards(path, end)
-        graph, walker, steps, chance = self.graph, self.walker, path[path >= 0].tolist(), 0.0
-        way: list[int] = []
-        for depth in range(len(steps), -1, -1):
-            level = walker.node[depth, : walker.size[depth]]
-            shared, mine, theirs = np.intersect1d(nodes, level, True, True)
-            if not len(shared):
-                return 0, ""
-            mass = walker.mass[depth, theirs] * (1 if way else weights[mine])
-            chance = chance or mass.sum()
-            way.append(
-                int(shared[(mass * np.where(np.isin(shared, [*way, end]), 1e-9, 1)).argmax()])
+        self, nodes: np.ndarray, weights: np.ndarray, path: np.ndarray, ends: np.ndarray,
+        note: str, strategy: Strategy = _EXACTLY,
+    ) -> list[tuple[float, str]]:  # fmt: skip
+        """Walk from the nodes once. Return each end's chance, and a likely way to it in words."""
+        graph, walker, steps = self.graph, self.walker, path[path >= 0].tolist()
+        walk(graph.adjacency, walker, int32(nodes), weights, path, NOTHING, strategy, False, 0)
+        mass = np.zeros((len(steps) + 1, graph.size))
+        for depth, size in enumerate(walker.size[: len(mass)]):
+            mass[depth, walker.node[depth, :size]] = walker.mass[depth, :size]
+        mass[1:-1, nodes] *= _REVISIT
+
+        def text(end: int) -> str:
+            way = [end]
+            for depth, step in reversed(list(enumerate(steps))):
+                near = graph.neighbours(way[0], step ^ 1)
+                near = near[mass[depth, near] > 0]
+                flow = mass[depth, near] / fans(graph.adjacency, near, np.full(len(near), step))
+                way.insert(
+                    0, int(near[(flow * np.where(np.isin(near, way), _REVISIT, 1)).argmax()])
+                )
+            names = graph.names.take(np.array(way))
+            hops = (f" {arrow(self.labels[step // 2], step % 2)} " for step in steps)
+            words = names[0] + "".join(
+                hop + name for hop, name in zip(hops, names[1:], strict=True)
             )
-            nodes = graph.neighbours(way[-1], steps[-depth]) if depth else nodes
-        names = graph.names.take(np.array(way))
-        hops = (f" {arrow(self.labels[step // 2], step % 2)} " for step in steps)
-        text = names[0] + "".join(hop + name for hop, name in zip(hops, names[1:], strict=True))
-        return chance, text + note + quoted(graph, self._quote, np.array([way]), path[None])[0]
+            return words + note + quoted(graph, self._quote, np.array([way]), path[None])[0]
+
+        return [(mass[-1, end], text(end) if mass[-1, end] else "") for end in ends.tolist()]
 
 
 def listed(
