@@ -48,7 +48,9 @@ def test_predict_in_each_direction_by_id_or_name(trained, base, given, world):
     assert base.predict(subject, relation, object_).select(
         "stored", pl.col("probability") > 0.9
     ).row(0) == (True, True)
-    assert base.predict(subject, None, object_, top=2)["relation"].n_unique() == 2
+    joining = triples_of(base.predict(subject, None, object_, top=2))
+    assert [{s, o} for s, _, o in joining] == [{subject, object_}] * 2
+    assert (subject, relation, object_) not in joining
     assert base.predict(subject, relation, reasons=False)["reasons"].to_list() == [[]] * 10
 
 
