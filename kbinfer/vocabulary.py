@@ -3,10 +3,11 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+from kbinfer.parallel import batches
 
 _PAGE = 100_000
 _FEW = 50  # a binary search costs about as much as hashing so many strings
@@ -41,15 +42,14 @@ class Vocabulary:
         return data[offsets[index] : offsets[index + 1]].tobytes().decode()
 
     def __iter__(self) -> Iterator[str]:
-        for at in range(0, len(self), _PAGE):
-            yield from self.take(np.arange(at, min(at + _PAGE, len(self))))
+        for page in batches(len(self), _PAGE):
+            yield from self.take(np.arange(page.start, page.stop))
 
     def same_as(self, other: "Vocabulary") -> bool:
         return self is other or all(map(np.array_equal, self.packed, other.packed))
 
     def tolist(self) -> list[str]:
-        data = self.packed.data.tobytes()
-        return [data[a:b].decode() for a, b in pairwise(self.packed.offsets.tolist())]
+        return list(self)
 
     def take(self, indices: np.ndarray) -> list[str]:
         data, offsets = memoryview(self.packed.data.data), self.packed.offsets

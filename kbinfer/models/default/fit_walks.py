@@ -45,9 +45,8 @@ def _decoys(graph: Graph, holdout: Holdout, rng: np.random.Generator) -> Decoys:
         for step in (2 * relation, 2 * relation + 1):
             surveyed = survey(graph, step ^ 1, usual_size(graph))
             chance = vacancy(graph.adjacency, slots, step ^ 1, surveyed) ** _FLATTENING
-            chance = (1 - _EVEN_SHARE) / (
-                chance * surveyed.weight
-            ).sum() * chance + _EVEN_SHARE / graph.size
+            scale = (1 - _EVEN_SHARE) / (chance * surveyed.weight).sum()
+            chance = scale * chance + _EVEN_SHARE / graph.size
             mass = chance * surveyed.weight
             drawn = rng.choice(len(mass), shape[1], p=mass / mass.sum())
             decoys.entity[step], decoys.chance[step] = surveyed.entity[drawn], chance[drawn]

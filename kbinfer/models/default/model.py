@@ -123,7 +123,8 @@ class DefaultReasoner:
     def promising(self, step: int, among: int) -> tuple[np.ndarray, np.ndarray]:
         surveyed = survey(self.graph, step, among)
         promise = self._gatherer.promise(step, surveyed)
-        return surveyed.entity[promise.asked], promise.grades()[promise.asked]
+        asked = promise.asked
+        return surveyed.entity[asked], promise.grades()[asked]
 
     def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
         if self.model.relater is None:
