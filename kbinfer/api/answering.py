@@ -103,7 +103,8 @@ def infer(
             context.learned(view, reasoner, relations),
             view.judged(reasoner.graph, False),
         )
-        key = repr((version, view.graph.digest, chosen.tolist(), floor, top, rejected.tolist()))
+        work = version, view.graph.digest, chosen.tolist(), floor, top, rejected.tolist()
+        key = repr((inferring.FORMAT, *work))
         saved = inferring.Checkpoint(context.database.workspace.path / "infer.arrays", key)
         table = inferring.infer(
             reasoner, chosen, floor, top, rejected, context.workers, context.progress, saved

@@ -18,6 +18,7 @@ from kbinfer.tasks.findings import Best, fact_table, with_reasons
 from kbinfer.tasks.leads import ask_batch, choose, jobs_of
 
 SAVE_SECONDS = 15
+FORMAT = 2  # of a checkpoint, which counts batches: raise it when they are chosen differently
 
 
 class Checkpoint(NamedTuple):
