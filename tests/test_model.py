@@ -68,7 +68,7 @@ def inferred(reasoner, model):
 def test_inferred_facts_are_new_and_as_true_as_they_claim(inferred, world, given, model):
     true = np.array([row in triples_of(world.edges) for row in inferred.select(TRIPLE).iter_rows()])
     assert true.sum() > 0.6 * len(world.edges.join(given, TRIPLE, how="anti"))
-    assert abs(true.mean() - inferred["probability"].mean()) < 0.15  # a small, noisy graph
+    assert abs(true.mean() - inferred["probability"].mean()) < 0.1
     assert len(triples_of(inferred)) == len(inferred)
     assert triples_of(inferred).isdisjoint(triples_of(given))
     assert (inferred["subject"] != inferred["object"]).all()
