@@ -16,7 +16,7 @@ class Cost(NamedTuple):
     megabytes: float
     output: str
 
-    def then(self, other: "Cost") -> "Cost":
+    def then(self, other: Cost) -> Cost:
         return Cost(
             self.seconds + other.seconds, max(self.megabytes, other.megabytes), other.output
         )

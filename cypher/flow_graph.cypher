@@ -8,9 +8,8 @@
 MATCH (a:Entity {id: $a})
 MATCH (b:Entity {id: $b})
 WHERE a <> b
-CALL {
+CALL (a, b) {
   // The facts that may be used at either end, with the entity that each leads to.
-  WITH a, b
   UNWIND [a, b] AS end
   MATCH (end)-[r:!INFERRED&!SUSPECT]-(m)
   WITH a, b, end, r, m, startNode(r) AS s, endNode(r) AS o
@@ -23,8 +22,7 @@ CALL {
          collect(CASE WHEN end = b AND m <> a THEN {fact: r, from: m} END) AS closing
 }
 WITH a, b, opening, closing, [hop IN opening | hop.to] AS nears, [hop IN closing | hop.from] AS fars
-CALL {
-  WITH a, b, opening, nears, fars
+CALL (a, b, opening, nears, fars) {
   UNWIND opening AS hop
   WITH a, b, nears, fars, hop WHERE hop.to <> b
   WITH a, b, nears, fars, type(hop.fact) AS type, startNode(hop.fact) = a AS forward,

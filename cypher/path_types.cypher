@@ -11,7 +11,7 @@
 //
 // Each row is a path type, with the number of pairs that it joins and the number of its paths.
 // `steps` alternates a relation and whether the path follows it backwards.
-CALL {
+CALL () {
   UNWIND $hidden AS fact
   MATCH (s:Entity {id: fact[0]})
   MATCH (o:Entity {id: fact[2]})
@@ -24,21 +24,18 @@ MATCH (a:Entity {id: pair[0]})
 MATCH (b:Entity {id: pair[1]})
 WHERE a <> b
 WITH a, b, hidden, COUNT { (b)--() } > 2000 AS crowded
-CALL {
+CALL (b, crowded) {
   // Knowing b's neighbours cuts the search short, unless listing them costs more than it saves.
-  WITH b, crowded
   WITH b WHERE NOT crowded
   MATCH (b)-[:!INFERRED&!SUSPECT]-(m)
   RETURN collect(m) AS listed
 }
 WITH a, b, hidden, CASE WHEN NOT crowded THEN listed END AS around
-CALL {
-  WITH a, b, hidden
+CALL (a, b, hidden, around) {
   MATCH (a)-[r:!INFERRED&!SUSPECT]-(b)
   WHERE NOT r IN hidden
   RETURN DISTINCT [type(r), startNode(r) <> a] AS steps, 1 AS paths
   UNION ALL
-  WITH a, b, hidden, around
   MATCH (a)-[r:!INFERRED&!SUSPECT]-(near)
   WHERE near:Entity AND near <> a AND near <> b AND NOT r IN hidden
     AND COUNT { (near)--() }
@@ -46,14 +43,12 @@ CALL {
   WITH a, b, hidden, around, [type(r), startNode(r) <> a] AS first, near
   ORDER BY near.id
   WITH a, b, hidden, around, first, collect(DISTINCT near) AS nears
-  CALL {
+  CALL (a, b, hidden, first, nears, around) {
     // Ways to come within one fact of b: by one fact, or by two.
-    WITH first, nears, around
     UNWIND nears AS far
     WITH first, far WHERE around IS NULL OR far IN around
     RETURN far, first AS start, far AS near
     UNION ALL
-    WITH a, b, hidden, first, nears, around
     UNWIND nears[..$fanout] AS near
     MATCH (near)-[r:!INFERRED&!SUSPECT]-(far)
     WHERE (around IS NULL OR far IN around) AND far <> a AND far <> b AND far <> near

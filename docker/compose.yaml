@@ -13,10 +13,17 @@ x-kbinfer: &kbinfer
 
 services:
   neo4j:
-    image: neo4j:5.26-community
+    image: neo4j:2026.08.1-community
+    # The image's own NEO4J_AUTH cannot hold a password that has a slash in it.
+    entrypoint: [tini, -g, --, bash, -ec]
+    command:
+      - |
+        su-exec neo4j:neo4j neo4j-admin dbms set-initial-password -- "$$INITIAL_PASSWORD"
+        exec /startup/docker-entrypoint.sh neo4j
     environment:
-      NEO4J_AUTH: neo4j/${NEO4J_PASSWORD:?Set NEO4J_PASSWORD to a password of 8 or more characters}
+      INITIAL_PASSWORD: ${NEO4J_PASSWORD:?Set NEO4J_PASSWORD to a password of 8 or more characters}
       NEO4J_dbms_usage__report_enabled: "false"
+      NEO4J_server_fleet__discovery_enabled: "false"
     ports:
       - 127.0.0.1:7474:7474
       - 127.0.0.1:7687:7687
@@ -50,7 +57,8 @@ services:
   worker:
     build: *image
     profiles: [cluster]
-    entrypoint: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    # Each worker holds the whole graph. Dask would allow it only its share of the cores in memory.
+    entrypoint: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 1.0 --no-dashboard
     deploy:
       replicas: ${KBINFER_WORKERS:-2}
     depends_on: [scheduler]

@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from kbinfer.errors import InputError, KbinferError
-from kbinfer.parallel import Item, Result, Shared, Workers, in_order
+from kbinfer.parallel import Workers, in_order
 
 _CONNECT_SECONDS = 4
 _QUEUED = 4  # jobs for each of the cluster's threads
@@ -32,7 +32,7 @@ class _Parcel(WorkerPlugin):
         return self.value
 
 
-def _run(job: Callable[[Any, Item], Result], parcel: str, item: bytes) -> Result:
+def _run[Item, Result](job: Callable[[Any, Item], Result], parcel: str, item: bytes) -> Result:
     """Items are pickled by hand, since Dask would make their arrays read-only."""
     return job(get_worker().plugins[parcel].opened(), pickle.loads(item))
 
@@ -65,7 +65,7 @@ class Cluster(Workers):
         if self._sent:
             self._client.unregister_worker_plugin(self._sent[1])
 
-    def map(
+    def map[Shared, Item, Result](
         self, job: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         parcel, room = self._parcel(shared), _QUEUED * sum(self._client.nthreads().values())

@@ -5,13 +5,11 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from platformdirs import user_cache_path
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
@@ -28,7 +26,7 @@ _CACHE = Path(numba.config.CACHE_DIR or user_cache_path("kbinfer") / "kernels")
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     folder = _CACHE / _fingerprint(Path(function.__code__.co_filename)).hex()[:16]
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -38,12 +36,12 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = usual
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a part of a kernel. It cannot allocate, and so pays for no reference counts."""
     return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small routine that runs in inner loops."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options, **_OPTIONS)(function))

@@ -17,5 +17,9 @@ class StoreError(KbinferError):
     """Neo4j or the workspace cannot do what was asked."""
 
 
+class DamagedFileError(StoreError, ValueError):
+    """A file of kbinfer's own is not as it was written."""
+
+
 class ModelError(KbinferError):
     """A model is missing, cannot be fitted, or cannot answer this kind of question."""

@@ -8,6 +8,7 @@ so `step ^ 1` reverses a step.
 import hashlib
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from kbinfer.vocabulary import Packed, Vocabulary
 from kbinfer_loaders import TEXT
 
 _TEXTS = ("ids", "names", "relations")
+NO_FACTS = np.zeros((0, 3), np.int32)
 BUCKETS = 16
 #: The smallest count in each bucket: exact up to 4, then about 1.6 times the one before.
 BUCKET_FLOORS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 35, 56, 90, 150, 260, 480, 1000])
@@ -124,7 +126,7 @@ class Adjacency(NamedTuple):
     far_fan: np.ndarray
 
     @classmethod
-    def of(cls, facts: np.ndarray, entities: int) -> "Adjacency":
+    def of(cls, facts: np.ndarray, entities: int) -> Adjacency:
         """Index `facts`, which are in the order of `distinct_facts`."""
         from kbinfer.indexing import adjacency
 
@@ -144,22 +146,22 @@ class Questions(NamedTuple):
     answer: np.ndarray
 
     @classmethod
-    def open(cls, entity: np.ndarray, step: np.ndarray) -> "Questions":
+    def open(cls, entity: np.ndarray, step: np.ndarray) -> Questions:
         start = np.zeros(len(entity) + 1, np.int64)
         return cls(entity.astype(np.int32), step.astype(np.int32), start, np.zeros(0, np.int32))
 
     @classmethod
-    def of(cls, edges: np.ndarray) -> "Questions":
+    def of(cls, edges: np.ndarray) -> Questions:
         """Group rows (entity, step, answer) into questions, sorted by step and entity."""
         entity, step, answer = distinct_facts(edges).T
         heads = group_starts(step, entity)
         return cls(entity[heads], step[heads], np.append(heads, len(answer)), answer.copy())
 
-    def take(self, chosen: np.ndarray) -> "Questions":
+    def take(self, chosen: np.ndarray) -> Questions:
         start, items = take_lists(self.start, chosen)
         return Questions(self.entity[chosen], self.step[chosen], start, self.answer[items])
 
-    def without_answers(self) -> "Questions":
+    def without_answers(self) -> Questions:
         return Questions.open(self.entity, self.step)
 
 
@@ -182,12 +184,12 @@ class Graph:
         relations: Vocabulary,
         facts: np.ndarray,
         labels: np.ndarray | None = None,
-    ) -> "Graph":
+    ) -> Graph:
         facts = distinct_facts(facts)
         return cls(ids, names, relations, facts, Adjacency.of(facts, len(ids)), labels)
 
     @classmethod
-    def from_triples(cls, subjects: list[str], relations: list[str], objects: list[str]) -> "Graph":
+    def from_triples(cls, subjects: list[str], relations: list[str], objects: list[str]) -> Graph:
         ids = Vocabulary.of(sorted({*subjects, *objects}))
         types = Vocabulary.of(sorted(set(relations)))
         columns = ids.find_all(subjects), types.find_all(relations), ids.find_all(objects)
@@ -204,7 +206,7 @@ class Graph:
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "Graph":
+    def restore(cls, state: dict[str, Any]) -> Graph:
         ids, names, relations = (Vocabulary(Packed(**state[name])) for name in _TEXTS)
         if np.may_share_memory(ids.packed.data, names.packed.data):
             names = ids  # so that they are saved and sent once
@@ -294,26 +296,26 @@ class Graph:
     def facts_of(self, relation: int) -> np.ndarray:
         return self.facts[self.relation_start[relation] : self.relation_start[relation + 1]]
 
-    def without(self, hidden: np.ndarray) -> "Graph":
+    def without(self, hidden: np.ndarray) -> Graph:
         """Return the view that lacks the facts where the mask `hidden` is true."""
         facts = self.facts.compress(~hidden, axis=0)
         return replace(self, facts=facts, adjacency=Adjacency.of(facts, self.size))
 
-    def without_text(self) -> "Graph":
+    def without_text(self) -> Graph:
         return self.without(self.is_text[self.facts[:, 1]]) if self.is_text.any() else self
 
     def within(self, kept: np.ndarray) -> np.ndarray:
         """Return the mask of the facts that have both ends in the mask `kept`."""
         return kept[self.facts[:, 0]] & kept[self.facts[:, 2]]
 
-    def among(self, kept: np.ndarray) -> "Graph":
+    def among(self, kept: np.ndarray) -> Graph:
         """Return the graph of the entities where the mask `kept` is true, numbered anew."""
         facts, chosen = self.facts[self.within(kept)], np.flatnonzero(kept)
         facts[:, ::2] = (kept.cumsum(dtype=np.int32) - 1)[facts[:, ::2]]
         ids, names = (Vocabulary.of(texts.take(chosen)) for texts in (self.ids, self.names))
         return Graph(ids, names, self.relations, facts, Adjacency.of(facts, len(chosen)))
 
-    def with_relations(self, relations: Vocabulary) -> "Graph":
+    def with_relations(self, relations: Vocabulary) -> Graph:
         """Return the view that numbers relations as `relations` does, and has no others."""
         if self.relations.same_as(relations):
             return self
@@ -321,7 +323,7 @@ class Graph:
         facts[:, 1] = self.relations.positions_in(relations)[facts[:, 1]]
         return Graph.build(self.ids, self.names, relations, facts[facts[:, 1] >= 0], self.labels)
 
-    def facts_in(self, other: "Graph") -> np.ndarray:
+    def facts_in(self, other: Graph) -> np.ndarray:
         """Return these facts as `other` numbers them, with -1 for each part that it lacks."""
         facts = np.empty_like(self.facts)
         facts[:, ::2] = self.ids.positions_in(other.ids)[self.facts[:, ::2]]
@@ -360,6 +362,10 @@ class Graph:
             self.relations.take(facts[:, 1]),
             self.ids.take(facts[:, 2]),
         )
+
+    def encode_rows(self, triples: Sequence[Sequence[str]]) -> np.ndarray:
+        """Encode rows of a subject's id, a relation and an object's id."""
+        return self.encode(*([triple[part] for triple in triples] for part in range(3)))
 
     def encode(self, subjects: list[str], relations: list[str], objects: list[str]) -> np.ndarray:
         """Return triples as facts, with -1 for each part that this graph lacks."""

@@ -5,24 +5,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Shared = TypeVar("Shared")
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def batches(count: int, size: int) -> list[slice]:
     return [slice(at, min(at + size, count)) for at in range(0, count, size)]
 
 
-def in_order(submitted: Iterable[Future[Result]], room: int) -> Iterator[Result]:
+def in_order[Result](submitted: Iterable[Future[Result]], room: int) -> Iterator[Result]:
     """Yield the results. Few jobs are queued, so memory is flat and Ctrl-C is prompt."""
     waiting: deque[Future[Result]] = deque()
     for future in submitted:
@@ -33,7 +26,7 @@ def in_order(submitted: Iterable[Future[Result]], room: int) -> Iterator[Result]
         yield waiting.popleft().result()
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     job: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """Yield job(item) in order."""
@@ -41,7 +34,10 @@ def in_parallel(
         yield from map(job, items)
         return
     with ThreadPoolExecutor(threads) as pool:
-        yield from in_order((pool.submit(job, item) for item in items), 2 * threads)
+        try:
+            yield from in_order((pool.submit(job, item) for item in items), 2 * threads)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 class Workers:
@@ -52,7 +48,7 @@ class Workers:
     def __init__(self, threads: int) -> None:
         self.threads = threads
 
-    def map(
+    def map[Shared, Item, Result](
         self, job: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         """Yield job(shared, item) in order. All three must be picklable, and the job pure."""

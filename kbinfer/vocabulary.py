@@ -27,7 +27,7 @@ class Vocabulary:
         self.packed = packed
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Vocabulary":
+    def of(cls, texts: Iterable[str]) -> Vocabulary:
         data, offsets = bytearray(), array("q", [0])
         for text in texts:
             data += text.encode()
@@ -45,8 +45,8 @@ class Vocabulary:
         for page in batches(len(self), _PAGE):
             yield from self.take(np.arange(page.start, page.stop))
 
-    def same_as(self, other: "Vocabulary") -> bool:
-        return self is other or all(map(np.array_equal, self.packed, other.packed))
+    def same_as(self, other: Vocabulary) -> bool:
+        return self is other or all(map(np.array_equal, self.packed, other.packed, strict=True))
 
     def tolist(self) -> list[str]:
         return list(self)
@@ -72,7 +72,7 @@ class Vocabulary:
         position = {text: i for i, text in enumerate(self.tolist())}
         return np.array([position.get(text, -1) for text in texts], np.int32)
 
-    def positions_in(self, other: "Vocabulary") -> np.ndarray:
+    def positions_in(self, other: Vocabulary) -> np.ndarray:
         """Return where each of these strings stands in `other`, or -1: int32."""
         if self.same_as(other):
             return np.arange(len(self), dtype=np.int32)

@@ -5,18 +5,19 @@ import os
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from kbinfer.errors import StoreError
-from kbinfer.files import UNFINISHED, write_text
+from kbinfer.addresses import without_extras
+from kbinfer.errors import DamagedFileError, StoreError
+from kbinfer.files import UNFINISHED, load_arrays, save_arrays, write_text
 from kbinfer.options import WORKSPACE
 from kbinfer.progress import Progress
 
-_FORMAT = 1
+_FORMAT = 2
 _SETTINGS = "settings.json"
 _ABANDONED = 600  # seconds after which an unfinished file belongs to no running command
 
@@ -40,10 +41,27 @@ class Workspace:
                 f"There is no graph in {self.path} yet. Run `kbinfer load FILE` or "
                 "`kbinfer connect URI` first, or choose another --workspace."
             )
+        if self.settings()["format"] < _FORMAT:
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        """Bring a workspace of format 1 up to date. A kill leaves it to be done again.
+
+        Its files get checksums, and its address loses anything that may be a password. Neo4j
+        upgrades its own store when it starts.
+        """
+        for path in [*self.models.glob("*.arrays"), *self.path.glob("neo4j/*/projection.arrays")]:
+            with suppress(DamagedFileError):  # whatever uses the file will say so
+                save_arrays(path, load_arrays(path))
+        self.snapshot.unlink(missing_ok=True)
+        if connection := self.settings().get("connection"):
+            self.update(connection=connection | {"uri": without_extras(connection["uri"])})
+        self.update(format=_FORMAT)
 
     def create(self) -> None:
         """Make the workspace, unless it exists. A folder with other files in it is never taken."""
         if self.exists():
+            self.require()
             return
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         others = [
@@ -74,6 +92,11 @@ class Workspace:
         if newer:
             raise StoreError(f"{self.path} was written by a newer kbinfer. Upgrade kbinfer.")
         return settings
+
+    @property
+    def id(self) -> str:
+        """What runs and decisions call this workspace. It stays the same if the folder moves."""
+        return self.settings()["id"]
 
     def update(self, **changes: Any) -> None:
         with FileLock(self.path / "settings.lock"):

@@ -94,7 +94,7 @@ def test_a_saved_graph_comes_back_equal(tmp_path):
     save_arrays(tmp_path / "graph", graph.state())
     restored = Graph.restore(load_arrays(tmp_path / "graph"))
     assert restored.decode(restored.facts) == graph.decode(graph.facts)
-    assert all(map(np.array_equal, restored.adjacency, graph.adjacency))
+    assert all(map(np.array_equal, restored.adjacency, graph.adjacency, strict=True))
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -135,7 +135,7 @@ def describe(graph: Graph, found: Communities) -> list[dict[str, Any]]:
         links = np.bincount(step_of[edges[inside[target[edges]]]] // 2, minlength=1)
         inside[members] = False
         if links.any():
-            share = percent(links.max(), links.sum())
+            share = percent(int(links.max()), int(links.sum()))
             traits.append(f"{share} of the facts among them are [{labels[links.argmax()]}]")
         rows = graph.ids.take(members), graph.names.take(members), found.strength[own].tolist()
         listed = [{"id": i, "name": n, "strength": s} for i, n, s in zip(*rows, strict=True)]

@@ -159,17 +159,17 @@ class Origin:
     shown: np.ndarray
 
     @classmethod
-    def of(cls, source: Graph, recipe: Recipe) -> "Origin":
+    def of(cls, source: Graph, recipe: Recipe) -> Origin:
         return cls(source, recipe, project(source, recipe).degree > 0)
 
     @cached_property
     def whole(self) -> Graph:
         return project(self.source, self.recipe).among(self.shown)
 
-    def less(self, share: float, rng: np.random.Generator) -> "Origin":
+    def less(self, share: float, rng: np.random.Generator) -> Origin:
         return replace(self, source=self.source.without(rng.random(len(self.source.facts)) < share))
 
-    def lost(self, rest: "Origin") -> np.ndarray:
+    def lost(self, rest: Origin) -> np.ndarray:
         """Return the facts of the pairs that `rest` does not join."""
         facts = self.whole.facts
         return facts[~np.isin(pair_keys(facts), pair_keys(rest.whole.facts))]
@@ -205,5 +205,5 @@ class Origin:
         return {"source": self.source.state(), "recipe": self.recipe, "shown": self.shown}
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "Origin":
+    def restore(cls, state: dict[str, Any]) -> Origin:
         return cls(Graph.restore(state["source"]), Recipe(**state["recipe"]), state["shown"])

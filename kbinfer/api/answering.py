@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from kbinfer.api.context import Context
+from kbinfer.api import reported
+from kbinfer.api.context import Context, View
 from kbinfer.api.writing import writer
 from kbinfer.errors import InputError, ModelError, UsageError
 from kbinfer.options import ModelName
 from kbinfer.store import runs
+from kbinfer.store.decisions import PARTS, Decision, fact_of
 from kbinfer.store.session import quoted
 from kbinfer.store.traversals import ALL
 from kbinfer.tasks import anomalies as auditing
@@ -20,6 +22,7 @@ from kbinfer.tasks import infer as inferring
 from kbinfer.tasks import predict as predicting
 from kbinfer.tasks import rules as wording
 from kbinfer.tasks.naming import Directory
+from kbinfer.tasks.verdicts import REFUTED, SUPPORTED
 from kbinfer.walks.between import Bounds
 from kbinfer.wording import arrow, short_names
 
@@ -34,11 +37,11 @@ class Inference(NamedTuple):
     facts: pl.DataFrame
 
 
-def read_queries(source: Any) -> dict[int, Query]:
+def read_queries(source: Any, encoding: str) -> dict[int, Query]:
     """Return queries by their 0-based line."""
     from kbinfer_loaders.sources import read_table
 
-    table = read_table(source, optional=True).select("line", "subject", "relation", "object")
+    table = read_table(source, optional=True, encoding=encoding).select("line", *PARTS)
     return {line - 1: (s, r, o) for line, s, r, o in table.iter_rows()}
 
 
@@ -90,7 +93,45 @@ def predict(
         else context.progress.task("Answering", len(rows)) as advance
     ):
         table = predicting.predict(reasoner, facts, wanted, advance)
+    table = _as_decided(table, view, reasons)
     return table.with_columns(query=np.array(lines)[table["query"].to_numpy()])
+
+
+def _review_reason(decision: Decision) -> str:
+    by = f" by {decision['by']}" if decision["by"] else ""
+    comment = f": {decision['comment']}" if decision["comment"] else ""
+    return f"judged {str(decision['holds']).lower()}{by} on {decision['at'][:10]}{comment}"
+
+
+def _as_decided(table: pl.DataFrame, view: View, reasons: bool) -> pl.DataFrame:
+    """Let a person's decision on a fact stand in place of the model's opinion of it."""
+    asked = set(table.select(PARTS).iter_rows()) if view.decided else set()
+    decided = [decision for decision in view.decided if fact_of(decision) in asked]
+    if not decided:
+        return table
+    changes = pl.DataFrame(
+        {part: [decision[part] for decision in decided] for part in PARTS}
+        | {
+            "holds": [decision["holds"] for decision in decided],
+            "why": [[_review_reason(decision)] for decision in decided],
+            "is_stored": view.stored.has(view.stored.encode_rows([*map(fact_of, decided)])),
+        }
+    )
+    table = table.join(changes, PARTS, "left", maintain_order="left")
+    holds = pl.col("holds")
+    values = {"probability": holds.cast(pl.Float64), "stored": pl.col("is_stored")}
+    if reasons:
+        verdict = pl.when(holds).then(pl.lit(SUPPORTED)).otherwise(pl.lit(REFUTED))
+        values |= {"reasons": pl.col("why"), "verdict": verdict, "correction": pl.lit(None)}
+        values["evidence"] = pl.col("evidence").list.head(0)
+    table = table.with_columns(
+        pl.when(holds.is_null()).then(pl.col(name)).otherwise(value).alias(name)
+        for name, value in values.items()
+        if name in table.columns
+    )
+    return table.sort("query", holds.is_null(), maintain_order=True).drop(
+        "holds", "why", "is_stored"
+    )
 
 
 def infer(
@@ -99,16 +140,15 @@ def infer(
     version = context.require_model(name)
     with writer(context, write, "infer"):
         view, reasoner, _ = context.reasoner(name)
-        chosen, rejected = (
-            context.learned(view, reasoner, relations),
-            view.judged(reasoner.graph, False),
-        )
-        work = version, view.graph.digest, chosen.tolist(), floor, top, rejected.tolist()
+        chosen = context.learned(view, reasoner, relations)
+        decided = view.judged(reasoner.graph, True, False)
+        work = version, view.graph.digest, chosen.tolist(), floor, top, decided.tolist()
         key = repr((inferring.FORMAT, *work))
         saved = inferring.Checkpoint(context.database.workspace.path / "infer.arrays", key)
         table = inferring.infer(
-            reasoner, chosen, floor, top, rejected, context.workers, context.progress, saved
+            reasoner, chosen, floor, top, decided, context.workers, context.progress, saved
         )
+        table = reported.tagged(context.database.workspace, "inferred", table)
         covered = reasoner.graph.relations.take(chosen)
         run, count = (
             runs.write(context.database, "infer", name, table, covered)
@@ -133,8 +173,15 @@ def anomalies(
         graph, chosen = reasoner.graph, context.learned(view, reasoner, relations)
         audited = np.isin(graph.facts[:, 1], chosen) & ~graph.mask(view.judged(graph, True))
         table = auditing.anomalies(
-            reasoner, graph.facts[audited], top, error_rate, context.workers, context.progress
+            reasoner,
+            graph.facts[audited],
+            top,
+            error_rate,
+            context.workers,
+            context.progress,
+            refuted=view.judged(graph, False),
         )
+        table = reported.tagged(context.database.workspace, "suspect", table)
         if write:
             run, count = runs.write(
                 context.database, "anomalies", name, table, graph.relations.take(chosen)
@@ -151,7 +198,7 @@ def rules(
     view, reasoner, _ = context.reasoner(name)
     chosen, model = context.learned(view, reasoner, relations), reasoner.model
     types = [quoted(relation) for relation in model.relations.tolist()]
-    return wording.rules(model, view.graph, chosen, top, types, context.database.scope.binding)
+    return wording.rules(model, view.graph, chosen, top, types, context.database.binding)
 
 
 def paths(context: Context, first: str, second: str, hub: int, fanout: int) -> dict[str, Any]:

@@ -4,18 +4,16 @@ import functools
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from kbinfer.errors import InputError, StoreError, UsageError
 from kbinfer.options import MOST_ANSWERS
 from kbinfer_loaders.errors import LoadError
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Choice = TypeVar("Choice", bound=StrEnum)
 
-
-def command(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def command[**Arguments, Result](
+    method: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Let a caller see every expected failure as a KbinferError."""
 
     @functools.wraps(method)
@@ -34,7 +32,7 @@ def command(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     return run
 
 
-def choice(kind: type[Choice], value: str) -> Choice:
+def choice[Choice: StrEnum](kind: type[Choice], value: str) -> Choice:
     if value not in list(kind):
         raise UsageError(f"{value!r} is not one of: {', '.join(kind)}.")
     return kind(value)

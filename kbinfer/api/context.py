@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kbinfer.errors import InputError, ModelError, StoreError
+from kbinfer.files import file_version
 from kbinfer.graph import Graph
 from kbinfer.options import ModelName
 from kbinfer.parallel import Workers
@@ -29,19 +30,18 @@ class View:
     """The stored graph at one moment, and people's decisions about it."""
 
     stamp: dict[str, object]
+    file: str | None  # the version of the snapshot's file, which `stored` may be mapped from
     stored: Graph
     decided: list[dict[str, Any]]
-    reasoners: dict[str, tuple[object, "Reasoner", Directory]] = field(default_factory=dict)
+    reasoners: dict[str, tuple[object, Reasoner, Directory]] = field(default_factory=dict)
     recommenders: dict[str, Any] = field(default_factory=dict)
 
     def judged(self, graph: Graph, *holds: bool) -> np.ndarray:
         """Return the facts that were judged so, as `graph` numbers them."""
-        chosen = [own for own in self.decided if own["holds"] in holds]
+        chosen = [decisions.fact_of(own) for own in self.decided if own["holds"] in holds]
         if not chosen:
             return graph.facts[:0]
-        facts = graph.encode(
-            *([own[part] for own in chosen] for part in ("subject", "relation", "object"))
-        )
+        facts = graph.encode_rows(chosen)
         return facts[(facts >= 0).all(1)]
 
     @cached_property
@@ -72,7 +72,7 @@ class Context:
         if self._cluster is None:
             return Workers(self.threads)
         if find_spec("distributed") is None:
-            raise InputError("--cluster needs Dask. Run `pip install 'kbinfer[cluster]'`.")
+            raise InputError("--cluster needs Dask. In the clone, `pip install '.[cluster]'`.")
         from kbinfer.cluster import Cluster
 
         return Cluster(self._cluster, self.threads)
@@ -82,7 +82,7 @@ class Context:
             workers.close()
         self.database.close()
 
-    def paths(self, view: View, graph: Graph) -> "CypherPaths":
+    def paths(self, view: View, graph: Graph) -> CypherPaths:
         """Return the stored evidence as a path source, numbered as `graph` is."""
         from kbinfer.store.traversals import CypherPaths
 
@@ -94,18 +94,18 @@ class Context:
         return self.database.progress
 
     def view(self, allow_empty: bool = False) -> View:
-        """Return the current view. If nothing was written since the last, that is one query."""
+        """Return the current view. If nothing was written since the last, that takes two queries."""
         database = self.database
         database.workspace.require()
-        if not database.connected and not database.server.has_store():
+        if not database.has_store:
             raise StoreError("The graph is empty. Run `kbinfer load FILE` first.")
         database.refresh()
-        if self._view is None or self._view.stamp != snapshot.stamp(database):
-            repair.before_reading(database)
-            stamp = snapshot.stamp(database)
-            self._view = View(
-                stamp, snapshot.current(database, self._refresh), decisions.listed(database)
-            )
+        stamp, file = snapshot.stamp(database), database.workspace.snapshot
+        if not self._view or (self._view.stamp, self._view.file) != (stamp, file_version(file)):
+            stored = None if self._refresh else snapshot.saved(database, stamp)
+            if repair.before_reading(database, changed=stored is None) or stored is None:
+                stamp, stored = snapshot.stamp(database), snapshot.current(database, self._refresh)
+            self._view = View(stamp, file_version(file), stored, decisions.listed(database))
             self._refresh = False
         if not (len(self._view.stored.facts) or allow_empty):
             remedy = (
@@ -119,22 +119,18 @@ class Context:
     def require_model(self, name: ModelName) -> object:
         """Return a value that changes when the model's file does."""
         self.database.workspace.require()
-        try:
-            status = self.database.workspace.model_file(name).stat()
-        except FileNotFoundError:
-            option = "" if name == ModelName.DEFAULT else f" --model {name}"
-            raise ModelError(
-                f"There is no {name} model yet. Run `kbinfer train{option}` first."
-            ) from None
-        return status.st_ino, status.st_mtime_ns
+        if version := file_version(self.database.workspace.model_file(name)):
+            return version
+        option = "" if name == ModelName.DEFAULT else f" --model {name}"
+        raise ModelError(f"There is no {name} model yet. Run `kbinfer train{option}` first.")
 
-    def model(self, name: ModelName) -> "Model":
+    def model(self, name: ModelName) -> Model:
         from kbinfer.models.registry import load_model
 
         self.require_model(name)
         return load_model(self.database.workspace.model_file(name))
 
-    def reasoner(self, name: ModelName) -> tuple[View, "Reasoner", Directory]:
+    def reasoner(self, name: ModelName) -> tuple[View, Reasoner, Directory]:
         version, view = self.require_model(name), self.view()
         if view.reasoners.get(name, (None,))[0] != version:
             model = self.model(name)
@@ -164,7 +160,7 @@ class Context:
             )
         return np.unique(np.array(chosen or allowed, np.int64))
 
-    def learned(self, view: View, reasoner: "Reasoner", texts: Sequence[str]) -> np.ndarray:
+    def learned(self, view: View, reasoner: Reasoner, texts: Sequence[str]) -> np.ndarray:
         """Return the named relations, or else all learned targets, as the model numbers them."""
         wanted = self.relations(view.graph, texts)
         numbers = view.graph.relations.positions_in(reasoner.graph.relations)[wanted]
@@ -175,7 +171,7 @@ class Context:
         return numbers[known]
 
 
-def staleness(model: "Model", graph: Graph) -> str | None:
+def staleness(model: Model, graph: Graph) -> str | None:
     """Say so if the graph has changed enough for retraining to help."""
     if model.summary["graph"] == graph.digest:
         return None

@@ -44,7 +44,7 @@ class Explorer:
         time: str | None = None,
         top: int = 10,
         reasons: bool = True,
-    ) -> "pl.DataFrame":
+    ) -> pl.DataFrame:
         """Rank objects of `relation` for a new subject that is joined to these nodes."""
         from kbinfer.api import suggesting
 
@@ -55,7 +55,7 @@ class Explorer:
         return suggesting.recommend(self._context, asked, relation, cut, time, top, reasons)
 
     @command
-    def expand(self, *seeds: str, top: int = 10, reasons: bool = True) -> "pl.DataFrame":
+    def expand(self, *seeds: str, top: int = 10, reasons: bool = True) -> pl.DataFrame:
         """Return more entities like the seeds."""
         from kbinfer.api import suggesting
 
@@ -115,13 +115,18 @@ class Explorer:
         model: str = ModelName.DEFAULT,
         seed: int = 0,
         write: bool = False,
-    ) -> "pl.DataFrame":
+        output: str | Path | None = None,
+    ) -> pl.DataFrame:
         """Lay out the most salient entities in a plane. `write` puts the vectors in Neo4j."""
         from kbinfer.api import exploring
+        from kbinfer.report.files import saver
 
         require(10 <= top <= 10**6, "top must be from 10 to 1,000,000")
         require_seed(seed)
-        return exploring.map_(self._context, choice(ModelName, model), top, seed, write)
+        save = saver(output, "Map of entities")
+        points = exploring.map_(self._context, choice(ModelName, model), top, seed, write)
+        save(points)
+        return points
 
     @command
     def report(

@@ -1,5 +1,6 @@
 """`communities`, `map` and `report`."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def communities(context: Context, most: int | None, seed: int, write: bool) -> l
                         "number": own["community"],
                         "size": own["size"],
                         "description": own["description"],
+                        "written_description": own["description"],  # to notice a person's edit
                     },
                     "members": [
                         [one["id"], {"strength": one["strength"]}] for one in own["members"]
@@ -52,6 +54,8 @@ def communities(context: Context, most: int | None, seed: int, write: bool) -> l
 
 def map_(context: Context, name: ModelName, top: int, seed: int, write: bool) -> pl.DataFrame:
     """With `write`, every vector goes to Neo4j, and not only those on the map."""
+    if find_spec("openTSNE") is None:
+        raise InputError("A map needs openTSNE. Run `pip install '.[map]'` in the clone.")
     model = context.model(name)
     with writer(context, write, "vectors"):
         graph = context.view().graph
@@ -80,7 +84,7 @@ def report(context: Context, name: ModelName, options: Options, output: Path) ->
     model, graph = context.model(name), context.view().graph
     makers = {
         "relations": lambda: fitting.evaluate_missing(
-            context, Task.RELATION, name, options, None, (), None, None
+            context, Task.RELATION, name, options, fitting.Files()
         ),
         "rules": lambda: answering.rules(context, name, (), 3),
         "map": lambda: map_(context, name, _REPORTED_POINTS, options.seed, False).to_dicts(),

@@ -131,13 +131,15 @@ class KnowledgeBase(Explorer):
         missing: float | None = None,
         device: str = "cpu",
         paths: str = Paths.COMPILED,
+        encoding: str = "utf-8",
     ) -> dict[str, Any]:
         """Fit and save a model. Return its held-out quality, beside a baseline's."""
         from kbinfer.api import fitting
 
         options = self._options(effort, seed, device, missing)
         options = dataclasses.replace(options, cypher=choice(Paths, paths) == Paths.CYPHER)
-        return fitting.train(self._context, choice(ModelName, model), options, valid, relations)
+        files = fitting.Files(valid=valid, encoding=encoding)
+        return fitting.train(self._context, choice(ModelName, model), options, files, relations)
 
     @command
     def predict(
@@ -151,7 +153,8 @@ class KnowledgeBase(Explorer):
         reasons: bool = True,
         model: str = ModelName.DEFAULT,
         error_rate: float = defaults.ERROR_RATE,
-    ) -> "pl.DataFrame":
+        encoding: str = "utf-8",
+    ) -> pl.DataFrame:
         """Ask for the part that is left out, or check a whole fact. `queries` has many of these."""
         from kbinfer.api import answering
 
@@ -162,7 +165,9 @@ class KnowledgeBase(Explorer):
             "Give a file of queries or one query, not both",
         )
         asked = (
-            {0: (subject, relation, object)} if queries is None else answering.read_queries(queries)
+            {0: (subject, relation, object)}
+            if queries is None
+            else answering.read_queries(queries, encoding)
         )
         return answering.predict(
             self._context,
@@ -183,15 +188,20 @@ class KnowledgeBase(Explorer):
         relations: Sequence[str] = (),
         model: str = ModelName.DEFAULT,
         dry_run: bool = False,
-    ) -> "Inference":
+        output: str | Path | None = None,
+    ) -> Inference:
         """Find the most probable missing facts, and write them as INFERRED edges."""
         from kbinfer.api import answering
+        from kbinfer.report.files import saver
 
         require(0 <= min_probability <= 1, "The least probability must be from 0 to 1")
         require(top >= 1, "top must be at least 1")
-        return answering.infer(
+        save = saver(output, "Inferred facts")
+        inference = answering.infer(
             self._context, choice(ModelName, model), relations, min_probability, top, not dry_run
         )
+        save(inference.facts)
+        return inference
 
     @command
     def anomalies(
@@ -202,15 +212,20 @@ class KnowledgeBase(Explorer):
         model: str = ModelName.DEFAULT,
         error_rate: float = defaults.ERROR_RATE,
         write: bool = False,
-    ) -> "pl.DataFrame":
+        output: str | Path | None = None,
+    ) -> pl.DataFrame:
         """Audit every stored fact, and return the most doubtful. `write` adds SUSPECT edges."""
         from kbinfer.api import answering
+        from kbinfer.report.files import saver
 
         require(top >= 1, "top must be at least 1")
         require(0 < error_rate < 1, "The error rate must be between 0 and 1")
-        return answering.anomalies(
+        save = saver(output, "Doubtful facts")
+        table = answering.anomalies(
             self._context, choice(ModelName, model), relations, top, error_rate, write
         )
+        save(table)
+        return table
 
     def run(
         self,
@@ -219,11 +234,12 @@ class KnowledgeBase(Explorer):
         effort: str = Effort.STANDARD,
         seed: int = 0,
         top: int = defaults.MOST_ANOMALIES,
+        encoding: str = "utf-8",
     ) -> dict[str, Any]:
         """Load, train, infer and audit. Return each step's result under its name."""
         self._options(effort, seed)
         return {
-            "load": self.load(*sources, names=names),
+            "load": self.load(*sources, names=names, encoding=encoding),
             "train": self.train(effort=effort, seed=seed),
             "infer": self.infer(),
             "anomalies": self.anomalies(top=top),
@@ -243,6 +259,7 @@ class KnowledgeBase(Explorer):
         model: str = ModelName.DEFAULT,
         effort: str = Effort.STANDARD,
         seed: int = 0,
+        encoding: str = "utf-8",
     ) -> dict[str, Any]:
         """Score the saved model on `test`, or else a temporary one on facts that are set aside."""
         from kbinfer.api import fitting
@@ -264,8 +281,9 @@ class KnowledgeBase(Explorer):
             )
             require(0 < withhold < 1, "The withheld share must be between 0 and 1")
             return fitting.evaluate_withheld(self._context, name, options, withhold)
+        files = fitting.Files(test, several(known), graph, valid, encoding)
         if task == Task.TRIPLE:
-            return fitting.evaluate_triple(self._context, name, test, valid)
+            return fitting.evaluate_triple(self._context, name, files)
         if task == Task.ANOMALY:
             require(
                 test is None and name == ModelName.DEFAULT,
@@ -274,9 +292,7 @@ class KnowledgeBase(Explorer):
             return fitting.evaluate_anomaly(
                 self._context, options, [choice(ErrorKind, kind) for kind in several(errors)]
             )
-        return fitting.evaluate_missing(
-            self._context, task, name, options, test, several(known), graph, valid
-        )
+        return fitting.evaluate_missing(self._context, task, name, options, files)
 
     @command
     def paths(
@@ -296,16 +312,33 @@ class KnowledgeBase(Explorer):
         return reviewing.waiting(self._context, top)
 
     @command
-    def review(self, decisions: Source) -> dict[str, int]:
-        """Record rows of subject, relation, object and decision: accept, reject, true or false."""
+    def review(
+        self,
+        decisions: Source,
+        *,
+        by: str | None = None,
+        comment: str | None = None,
+        encoding: str = "utf-8",
+    ) -> dict[str, int]:
+        """Record rows of subject, relation, object and decision: accept, reject, true or false.
+
+        `by` and `comment` stand for rows that have none. `by` defaults to the login name.
+        """
         from kbinfer.api import reviewing
 
-        return reviewing.review(self._context, decisions)
+        return reviewing.review(self._context, decisions, by, comment, encoding)
 
     @command
-    def undo(self, run: str | None = None) -> dict[str, Any]:
-        """Remove a run, by default the newest."""
-        return managing.undo(self._context, run)
+    def decisions(self, *, history: bool = False) -> list[dict[str, Any]]:
+        """Return the current decisions, oldest first. `history` adds the superseded ones."""
+        from kbinfer.api import reviewing
+
+        return reviewing.decided(self._context, history)
+
+    @command
+    def undo(self, run: str | None = None, *, force: bool = False) -> dict[str, Any]:
+        """Remove a run, by default this workspace's newest."""
+        return managing.undo(self._context, run, force)
 
     @command
     def cypher(
@@ -336,11 +369,10 @@ class KnowledgeBase(Explorer):
         self.close()
         if every:
             return {"running": False, "stopped": server.stop_all()}
-        running = self.server_status()["running"]
-        if self._database.workspace.exists():
-            with self._database.workspace.writing(self._database.progress):
-                self._database.server.stop()
-        return {"running": False, "stopped": int(running)}
+        if not self._database.workspace.exists():
+            return {"running": False, "stopped": 0}
+        with self._database.workspace.writing(self._database.progress):
+            return {"running": False, "stopped": self._database.server.stop()}
 
     @command
     def server_status(self) -> dict[str, Any]:

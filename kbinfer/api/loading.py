@@ -36,7 +36,7 @@ def _dataset(sources: Sequence[Source]) -> str | None:
 
 
 def _stored(context: Context) -> Stored:
-    if not (context.database.connected or context.database.server.has_store()):
+    if not context.database.has_store:
         return Stored()
     graph = context.view(allow_empty=True).stored
     entities = list(zip(graph.ids.tolist(), graph.names.tolist(), strict=True))
@@ -62,6 +62,19 @@ def _preview(content: Content) -> dict[str, Any]:
         "domains": dict(domains.most_common()),
         "disk_bytes": loading.disk_needed(content),
     }
+
+
+def _note_unused_names(context: Context, graph: Graph, names: pl.DataFrame) -> None:
+    """A file of names often covers more than the graph, but the columns may also be swapped."""
+    unused = names.filter(graph.ids.find_all(names["id"].to_list()) < 0)
+    if len(unused) == len(names):
+        example = f" Its first column must hold ids such as {graph.ids[0]!r}." if graph.size else ""
+        context.progress.note(f"No row of --names matches an entity, so none was used.{example}")
+    elif len(unused):
+        context.progress.note(
+            f"{len(unused):,} of {len(names):,} names match no entity, such as that of "
+            f"{unused['id'][0]!r}."
+        )
 
 
 def load(
@@ -97,4 +110,7 @@ def load(
         with repair.writing(database):
             loading.load(database, content, _dataset(sources), replace, force)
         shutil.rmtree(folder, ignore_errors=True)
-        return totals(context.view(allow_empty=True).stored) | report
+        graph = context.view(allow_empty=True).stored
+        if names is not None:
+            _note_unused_names(context, graph, content.names)
+        return totals(graph) | report

@@ -5,14 +5,14 @@ from typing import Any
 from kbinfer.api.context import Context, staleness
 from kbinfer.errors import ModelError
 from kbinfer.options import ModelName
-from kbinfer.store import repair, runs
+from kbinfer.store import findings, repair, runs, snapshot
 
 
 def status(context: Context) -> dict[str, Any]:
     database = context.database
     database.workspace.require()
     graph, listed = None, []
-    if database.connected or database.server.has_store():
+    if database.has_store:
         graph, listed = context.view(allow_empty=True).stored, runs.listed(database)
     server = None if database.connected else database.server.status()
     report: dict[str, Any] = {
@@ -37,25 +37,27 @@ def status(context: Context) -> dict[str, Any]:
             except ModelError as error:
                 report["models"].append({"model": str(name), "note": str(error)})
     shown = ("id", "kind", "status", "created", "model", "count")
-    return report | {"runs": [{key: run[key] for key in shown} for run in listed]}
+    return report | {"runs": [{key: getattr(run, key) for key in shown} for run in listed]}
 
 
-def undo(context: Context, wanted: str | None) -> dict[str, Any]:
+def undo(context: Context, wanted: str | None, force: bool) -> dict[str, Any]:
     database = context.database
     database.workspace.require()
     with database.workspace.writing(context.progress):
         database.refresh()
         database.connection.require_writable()
-        run = runs.choose(database, wanted)  # before the repair, which may remove this very run
+        if database.journal.exists():  # an unfinished --replace has no run yet
+            repair.finish(database)
+        run = runs.choose(database, wanted, force)  # before the repair, which may remove this run
         with repair.writing(database):
-            if run["kind"] == "replace":
+            if run.kind == "replace":
                 from kbinfer.store.loading import undo_replace
 
-                undo_replace(database)
-                count = run["count"]
+                undo_replace(database, run, force)
+                count = run.count
             else:
                 count = runs.remove(database, run)
-    return {"run": run["id"], "kind": run["kind"], "count": count}
+    return {"run": run.id, "kind": run.kind, "count": count}
 
 
 def cypher(
@@ -65,6 +67,9 @@ def cypher(
     database.workspace.require()
     if write:
         with repair.writing(database):
-            return database.connection.rows(query, parameters, write=True)
-    repair.before_reading(database)
+            rows = database.connection.rows(query, parameters, write=True)
+            findings.retire_outdated(database)
+            return rows
+    database.refresh()
+    repair.before_reading(database, not snapshot.saved(database, snapshot.stamp(database)))
     return database.connection.rows(query, parameters, write=False)

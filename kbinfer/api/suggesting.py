@@ -103,7 +103,9 @@ def recommend(
         }
     ranker = view.recommenders[key + relation]
     query = recommending.query_of(graph, ranker.graph, number, np.array(list(asked)), weights)
-    return recommending.recommend(ranker, query, top, reasons, context.quote)
+    false = view.judged(graph, False)
+    rejected = false[np.isin(false[:, 0], list(asked)) & (false[:, 1] == number), 2].tolist()
+    return recommending.recommend(ranker, query, top, reasons, context.quote, rejected)
 
 
 def expand(context: Context, seeds: Sequence[str], top: int, reasons: bool) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kbinfer.api.context import Context
-from kbinfer.store import repair, runs
+from kbinfer.store import decisions, repair, runs
 
 
 @contextmanager
@@ -14,7 +14,9 @@ def writer(context: Context, write: bool, kind: str) -> Iterator[None]:
         yield
         return
     with repair.writing(context.database):
-        context.view()
+        before = context.view()
         runs.check_names(context.database, kind)
         yield
-        context.view()  # spares the next command the new snapshot
+        after = context.view()  # spares the next command the new snapshot
+        if after.decided != before.decided:  # in another workspace, while this one worked
+            decisions.settle_findings(context.database, after.decided, after.stored)

@@ -30,7 +30,7 @@ def _globals_first(arguments: list[str]) -> list[str]:
 
 def _run(arguments: list[str]) -> int:
     try:
-        from kbinfer.cli import explore_commands, graph_commands, model_commands  # noqa: F401
+        from kbinfer.cli import explore_commands, graph_commands, model_commands, review_commands  # noqa: F401
         from kbinfer.cli.app import app
 
         app(_globals_first(arguments), prog_name="kbinfer")

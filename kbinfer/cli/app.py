@@ -29,7 +29,7 @@ app = typer.Typer(
 
 
 @functools.cache
-def _password(address: "Address") -> str:
+def _password(address: Address) -> str:
     from kbinfer.store.database import password_from_environment
 
     if "NEO4J_PASSWORD" in os.environ or not sys.stdin.isatty():
@@ -59,7 +59,7 @@ class Shared:
     progress = TerminalProgress()
 
     @functools.cached_property
-    def base(self) -> "KnowledgeBase":
+    def base(self) -> KnowledgeBase:
         sys.modules["pandas"] = None  # type: ignore[assignment]  # or the driver loads it
         from kbinfer.api.knowledge_base import KnowledgeBase
 

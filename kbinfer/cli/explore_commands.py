@@ -129,13 +129,7 @@ def map_(
     ] = False,
 ) -> None:
     """Lay out entity vectors in a plane with t-SNE."""
-    from kbinfer.report.files import check_output, save
-
-    if output:
-        check_output(output)
-    points = context.obj.base.map(top=top, model=model, seed=seed, write=write)
-    if output:
-        save(points, output, "Map of entities")
+    points = context.obj.base.map(top=top, model=model, seed=seed, write=write, output=output)
     context.obj.show(points.to_dicts(), lambda rows: show.mapped(rows, output))
 
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Context, Option
@@ -11,12 +11,13 @@ from kbinfer import options
 from kbinfer.cli import show
 from kbinfer.cli.app import SETTINGS, app
 from kbinfer.errors import UsageError
-from kbinfer.report.terminal import findings, say
+from kbinfer.report.terminal import say
 
 db = typer.Typer(help="Start, stop or inspect the private Neo4j server.", **SETTINGS)
 app.add_typer(db, name="db")
 
 Names = Annotated[str | None, Option(metavar="FILE", help="Rows of an id and a readable name.")]
+Encoding = Annotated[str, Option(help="Of the text files.")]
 Domains = Annotated[
     list[str] | None, Option(metavar="DOMAIN", help="RDF domains, such as film,people.")
 ]
@@ -34,7 +35,7 @@ def load(
         Option(help="Names or numbers of the subject, relation and object columns, such as 1,3,2."),
     ] = "",
     separator: Annotated[str | None, Option(help="Between fields. [default: detected]")] = None,
-    encoding: Annotated[str, Option(help="Of text files.")] = "utf-8",
+    encoding: Encoding = "utf-8",
     format: Annotated[
         options.Format | None, Option(help="[default: from the name or the first lines]")
     ] = None,
@@ -108,7 +109,7 @@ def cypher(
     """Run a Cypher query."""
     try:
         values = dict(json.loads(parameters))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise UsageError('--parameters takes a JSON object, such as {"id": "alice"}.') from None
     context.obj.show(
         context.obj.base.cypher(sys.stdin.read() if query == "-" else query, values, write=write),
@@ -130,54 +131,16 @@ def paths(
     context.obj.show(context.obj.base.paths(first, second, hub=hub, fanout=fanout), show.paths)
 
 
-def _ask(base: Any) -> dict[str, int]:
-    counts = {"accepted": 0, "rejected": 0}
-    waiting = base.findings()
-    if not waiting:
-        say("Nothing waits for a review. Run `kbinfer infer` or `kbinfer anomalies --write`.")
-    for finding in waiting:
-        findings([finding])
-        answer = ""
-        while answer not in ("y", "n", "s", "q"):
-            print(
-                f"Is this {finding['kind']} fact true? [y]es, [n]o, [s]kip, [q]uit: ",
-                end="",
-                flush=True,
-            )
-            answer = (sys.stdin.readline() or "q").strip().lower()[:1]
-        if answer == "q":
-            break
-        if answer != "s":
-            row = finding["subject"], finding["relation"], finding["object"], str(answer == "y")
-            counts = {key: counts[key] + count for key, count in base.review([row]).items()}
-    return counts
-
-
-@app.command()
-def review(
-    context: Context,
-    file: Annotated[
-        str | None, Option(help="An --output CSV with its decision column filled in.")
-    ] = None,
-) -> None:
-    """Accept or reject findings, at a prompt or from a file."""
-    if context.obj.as_json and file is None:
-        raise UsageError("--json needs --file, since it leaves no room for a prompt.")
-    counts = _ask(context.obj.base) if file is None else context.obj.base.review(file)
-    context.obj.show(
-        counts,
-        lambda _: say(
-            f"Accepted {counts['accepted']:,} findings, and rejected {counts['rejected']:,}."
-        ),
-    )
-
-
 @app.command()
 def undo(
-    context: Context, run: Annotated[str | None, Argument(help="[default: the newest]")] = None
+    context: Context,
+    run: Annotated[str | None, Argument(help="[default: this workspace's newest]")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Undo a replace despite later changes, or another's run.")
+    ] = False,
 ) -> None:
     """Remove what a run wrote."""
-    context.obj.show(context.obj.base.undo(run), show.undone)
+    context.obj.show(context.obj.base.undo(run, force=force), show.undone)
 
 
 @db.command()

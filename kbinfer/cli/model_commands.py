@@ -1,15 +1,14 @@
 """Commands that fit or use a model."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
 from kbinfer import options
 from kbinfer.cli import show
 from kbinfer.cli.app import app
-from kbinfer.cli.graph_commands import Names
+from kbinfer.cli.graph_commands import Encoding, Names
 from kbinfer.options import Effort, ErrorKind, ModelName, Paths, Task
 from kbinfer.report.terminal import say
 
@@ -24,16 +23,6 @@ Valid = Annotated[
 ]
 Output = Annotated[Path | None, Option(help="Also write a .csv, .json or .html file.")]
 ErrorRate = Annotated[float, Option(help="The share of stored facts that are taken to be wrong.")]
-
-
-def _saver(output: Path | None, title: str) -> Callable[[Any], None]:
-    """Check the output file now, and return the function that writes a table to it."""
-    from kbinfer.report.files import check_output, save
-
-    if output is None:
-        return lambda table: None
-    check_output(output)
-    return lambda table: save(table, output, title)
 
 
 @app.command()
@@ -66,9 +55,12 @@ def run(
     effort: Work = Effort.STANDARD,
     seed: Seed = 0,
     top: Annotated[int, Option(min=1, help="Anomalies to show.")] = options.MOST_ANOMALIES,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Load, train, infer and audit."""
-    result = context.obj.base.run(*sources, names=names, effort=effort, seed=seed, top=top)
+    result = context.obj.base.run(
+        *sources, names=names, effort=effort, seed=seed, top=top, encoding=encoding
+    )
     result["infer"] = {"run": result["infer"].run, "count": result["infer"].count}
     context.obj.show(result | {"anomalies": result["anomalies"].to_dicts()}, show.whole_run)
 
@@ -89,6 +81,7 @@ def train(
     paths: Annotated[
         Paths, Option(help="Where naive-bayes and flow get their paths from.")
     ] = Paths.COMPILED,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Fit a model to the graph."""
     result = context.obj.base.train(
@@ -100,6 +93,7 @@ def train(
         missing=missing,
         device=device,
         paths=paths,
+        encoding=encoding,
     )
     context.obj.show(result, show.trained)
 
@@ -119,6 +113,7 @@ def predict(
     reasons: Annotated[bool, Option(help="Say why.")] = True,
     model: Model = ModelName.DEFAULT,
     error_rate: ErrorRate = options.ERROR_RATE,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Ask for the part of a fact that is left out, or check a whole one."""
     answers = context.obj.base.predict(
@@ -130,6 +125,7 @@ def predict(
         reasons=reasons,
         model=model,
         error_rate=error_rate,
+        encoding=encoding,
     )
     context.obj.show(answers.to_dicts(), show.answers)
 
@@ -149,15 +145,14 @@ def infer(
     output: Output = None,
 ) -> None:
     """Find missing facts, and write them as INFERRED edges."""
-    save = _saver(output, "Inferred facts")
     result = context.obj.base.infer(
         min_probability=min_probability,
         top=top,
         relations=relations or (),
         model=model,
         dry_run=dry_run,
+        output=output,
     )
-    save(result.facts)
     best = result.facts.head(5).to_dicts()
     context.obj.show(
         {"run": result.run, "count": result.count}, lambda summary: show.inferred(summary, best)
@@ -175,11 +170,14 @@ def anomalies(
     write: Annotated[bool, Option("--write", help="Add SUSPECT edges.")] = False,
 ) -> None:
     """Audit every stored fact, and show the most doubtful."""
-    save = _saver(output, "Doubtful facts")
     table = context.obj.base.anomalies(
-        top=top, relations=relations or (), model=model, error_rate=error_rate, write=write
+        top=top,
+        relations=relations or (),
+        model=model,
+        error_rate=error_rate,
+        write=write,
+        output=output,
     )
-    save(table)
     written = f"Wrote {len(table):,} findings to {output}."
     context.obj.show(table.to_dicts(), show.answers if output is None else lambda _: say(written))
 
@@ -213,6 +211,7 @@ def evaluate(
     model: Model = ModelName.DEFAULT,
     effort: Work = Effort.STANDARD,
     seed: Seed = 0,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Measure a model on facts that it has not seen."""
     result = context.obj.base.evaluate(
@@ -226,5 +225,6 @@ def evaluate(
         model=model,
         effort=effort,
         seed=seed,
+        encoding=encoding,
     )
     context.obj.show(result, show.evaluated)

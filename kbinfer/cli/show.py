@@ -79,6 +79,34 @@ def paths(result: Result) -> None:
     return say(f"{len(types):,} path types, and {len(flow):,} edges in the flow graph.{more}")
 
 
+def reviewed(result: Result) -> None:
+    say(f"Accepted {result['accepted']:,} findings, and rejected {result['rejected']:,}.")
+
+
+def decisions(result: list[Result]) -> None:
+    def state(row: Result) -> str:
+        if row["superseded"]:
+            return "superseded"
+        return "stored" if row["stored"] else "not stored"
+
+    if not result:
+        return say("There are no decisions. `kbinfer review` makes them.")
+    return table(
+        ["when (UTC)", "who", "judged", "fact", "now", "comment"],
+        (
+            [
+                row["at"][:16].replace("T", " "),
+                row["by"],
+                str(row["holds"]).lower(),
+                f"{row['subject_name']}  {row['relation']}  {row['object_name']}",
+                state(row),
+                row["comment"],
+            ]
+            for row in result
+        ),
+    )
+
+
 def undone(result: Result) -> None:
     effect = (
         "the graph before it is back"

@@ -124,7 +124,7 @@ class Reasoner(Doubter, Protocol):
         """The graph, with its relations numbered as the model numbers them."""
 
     @property
-    def model(self) -> "Model": ...
+    def model(self) -> Model: ...
 
     def ask(self, questions: Questions, at_least: int = 0) -> Answers:
         """Rank new answers: as many as the model likes, or `at_least` if the graph has them."""
@@ -135,7 +135,7 @@ class Reasoner(Doubter, Protocol):
         A grade is a number below GRADES, which questions with like evidence share.
         """
 
-    def relate(self, pairs: np.ndarray, paths: "PathSource | None" = None) -> np.ndarray:
+    def relate(self, pairs: np.ndarray, paths: PathSource | None = None) -> np.ndarray:
         """Return each relation's log-probability, up to a constant, for subjects and objects."""
 
     def explain(self, facts: np.ndarray) -> Explanations:

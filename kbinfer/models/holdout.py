@@ -30,7 +30,7 @@ class Holdout:
     strangers: bool
 
     @classmethod
-    def of(cls, graph: Graph, targets: np.ndarray | None, examples: np.ndarray | None) -> "Holdout":
+    def of(cls, graph: Graph, targets: np.ndarray | None, examples: np.ndarray | None) -> Holdout:
         """`targets` are the relations to learn: by default all that have facts, but for text."""
         sizes = np.diff(graph.relation_start)
         targets = np.flatnonzero(sizes * ~graph.is_text) if targets is None else np.unique(targets)

@@ -36,7 +36,7 @@ class Mlp(NamedTuple):
         hidden: int,
         outputs: list[float],
         rng: np.random.Generator,
-    ) -> "Mlp":
+    ) -> Mlp:
         """Return a network that gives `outputs` for any input, scaled for rows like `sample`."""
         inputs = sample.shape[1]
         arrays = (

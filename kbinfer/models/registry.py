@@ -8,6 +8,7 @@ from kbinfer.graph import Graph
 from kbinfer.models.base import Doubter, Model, Options
 from kbinfer.models.default.model import DefaultModel
 from kbinfer.models.default.plan import AUDIT, EMBEDDING, FOIL, PRA, RELATIONS, RULES, RWR, WALKS
+from kbinfer.models.learned_facts import LearnedFacts
 from kbinfer.models.relations.model import RELATERS, RelationModel
 from kbinfer.options import ModelName
 from kbinfer.progress import Progress
@@ -52,8 +53,14 @@ def fit_doubter(graph: Graph, options: Options, progress: Progress) -> Doubter:
     return fit_audit(graph, options, progress)
 
 
-def save_model(model: Model, path: Path) -> None:
-    save_arrays(path, {"format": FORMAT, "model": model.state()})
+def save_model(model: Model, path: Path, learned: LearnedFacts | None = None) -> None:
+    save_arrays(path, {"format": FORMAT, "model": model.state(), "learned": learned})
+
+
+def load_learned(path: Path) -> LearnedFacts | None:
+    """Return the facts that a saved model learned, unless it is too old to have recorded them."""
+    learned = load_arrays(path).get("learned")
+    return learned and LearnedFacts(**learned)
 
 
 def load_model(path: Path) -> Model:
@@ -62,5 +69,7 @@ def load_model(path: Path) -> Model:
         if saved["format"] > FORMAT:
             raise ModelError(f"{path} was written by a newer kbinfer. Upgrade, or train again.")
         return (DefaultModel if "plan" in saved["model"] else RelationModel).restore(saved["model"])
-    except (ValueError, KeyError) as error:
-        raise ModelError(f"{path} is damaged. Run `kbinfer train` again.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"{path} is damaged. Restore it from a backup, or run `kbinfer train` again."
+        ) from error

@@ -1,6 +1,7 @@
 """Writes findings, or the points of a map, to a file, whose suffix chooses CSV, JSON or HTML."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -37,10 +38,19 @@ def _flat(table: pl.DataFrame) -> pl.DataFrame:
         }
         table = table.with_columns(**parts).drop("correction", "evidence")
     if "reasons" in table.columns:
+        blank = pl.lit(None, pl.String)
         table = table.with_columns(
-            pl.col("reasons").list.join(" | "), decision=pl.lit(None, pl.String)
+            pl.col("reasons").list.join(" | "), comment=blank, decision=blank
         )
     return table.with_columns(guarded(pl.col(pl.String)))
+
+
+def saver(output: str | Path | None, title: str) -> Callable[[pl.DataFrame], None]:
+    """Check the output file now, and return the function that writes a table to it."""
+    if output is None:
+        return lambda table: None
+    check_output(Path(output))
+    return lambda table: save(table, Path(output), title)
 
 
 def save(table: pl.DataFrame, path: Path, title: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 from typing import Any
 
+from kbinfer.addresses import check_address
 from kbinfer.errors import InputError
 from kbinfer.store.database import Database
 from kbinfer.store.scope import OWN_NAMES, Scope
@@ -55,6 +56,7 @@ def _inspect(connection: Connection, database: Database) -> Scope:
 
 
 def connect(database: Database, address: Address, allow_writes: bool) -> dict[str, Any]:
+    check_address(address.uri)
     workspace = database.workspace
     if database.server.has_store():
         raise InputError(

@@ -63,7 +63,7 @@ class Content:
     properties: pl.DataFrame
 
     @classmethod
-    def of(cls, spooled: Spooled) -> "Content":
+    def of(cls, spooled: Spooled) -> Content:
         edges = spooled.edges
         relations = edges.select("relation").unique().sort("relation").collect()
         check_relation_count(len(relations))
@@ -84,7 +84,7 @@ class Content:
         return cls(Graph.build(texts[0], texts[1], types, facts), names, properties)
 
     @classmethod
-    def empty(cls) -> "Content":
+    def empty(cls) -> Content:
         nothing = pl.DataFrame(
             schema=dict.fromkeys(["id", "name", "key", "value", "datatype"], pl.String)
         )

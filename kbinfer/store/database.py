@@ -1,7 +1,7 @@
 """A workspace's database, private or connected, seen through its scope."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,9 @@ import neo4j
 
 from kbinfer.errors import StoreError
 from kbinfer.progress import Progress
-from kbinfer.store.scope import Scope
+from kbinfer.store.scope import ELEMENT_IDS, Keys, Scope
 from kbinfer.store.server import USER, Server
-from kbinfer.store.session import Address, Connection
+from kbinfer.store.session import Address, Connection, quoted
 from kbinfer.workspace import Workspace
 
 JOURNAL = "pending-load"
@@ -25,12 +25,30 @@ def password_from_environment(address: Address) -> str:
     return os.environ["NEO4J_PASSWORD"]
 
 
+def miscount(written: int, wanted: int) -> StoreError:
+    return StoreError(
+        f"Neo4j found the entities of {written:,} rows, and not of {wanted:,}. Check that no other "
+        "client is changing their keys, and run the command again."
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Yield every string in a query's parameters."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
 class Database:
     """Connects on first use, and starts the private server for that if need be."""
 
     def __init__(self, workspace: Workspace, password: Password, progress: Progress) -> None:
         self.workspace, self.progress, self._password = workspace, progress, password
         self.server = Server(workspace, progress)
+        #: By label, what its keys are. The snapshot knows, and sets this when it is opened.
+        self.keys: dict[str, Keys] = {}
 
     @property
     def connected(self) -> dict[str, Any] | None:
@@ -47,7 +65,7 @@ class Database:
         return self.store_folder / JOURNAL
 
     def reach(self, address: Address, writable: bool, patience: float = 60) -> Connection:
-        return Connection(address, self._password(address), writable, patience)
+        return Connection(address, self._password(address), writable, patience, self.progress)
 
     @cached_property
     def scope(self) -> Scope:
@@ -60,28 +78,76 @@ class Database:
             address = Address(chosen["uri"], chosen["user"], chosen["database"])
             return self.reach(address, chosen["allow_writes"])
         address = Address(self.server.start()["uri"], USER, "neo4j")
-        return Connection(address, self.server.password(), writable=True)
+        return Connection(
+            address,
+            self.server.password(),
+            writable=True,
+            progress=self.progress,
+            may_recover=lambda: self.server.status()["running"],
+        )
+
+    @property
+    def has_store(self) -> bool:
+        return bool(self.connected) or self.server.has_store()
 
     def refresh(self) -> None:
         """Begin a command: read the scope again, and let go of a connection that has died."""
         self.__dict__.pop("scope", None)
-        if "connection" in self.__dict__ and not self.connection.answers():
+        self.__dict__.pop("_element_ids", None)
+        if "connection" in self.__dict__ and not self.connection.is_current():
             self.close()
 
     def close(self) -> None:
         if connection := self.__dict__.pop("connection", None):
             connection.close()
 
-    def read(self, query: str, **parameters: Any) -> list[neo4j.Record]:
-        """Run a query that is written for the default scope."""
-        return self.connection.read(self.scope.localise(query), **parameters)
+    @cached_property
+    def _element_ids(self) -> dict[str, str]:
+        """By id, the nodes whose keys, such as dates or lists, Cypher cannot get back from text."""
+        labels = "|".join(quoted(label) for label, keys in self.keys.items() if keys == Keys.OTHER)
+        query = f"MATCH (n:{labels}) RETURN {self.scope.id_of('n')}, elementId(n)"
+        return dict(map(tuple, self.connection.read(query)))
 
-    def write(self, query: str, **parameters: Any) -> list[neo4j.Record]:
-        return self.connection.write(self.scope.localise(query), **parameters)
+    def _localised(
+        self, query: str, names: Mapping[str, str] | None, parameters: dict[str, Any]
+    ) -> str:
+        """Return the query for this scope, and add to `parameters` what that needs."""
+        query = self.scope.localise(query, self.keys, names or {})
+        if f"${ELEMENT_IDS}" in query:
+            wanted = self._element_ids.keys() & _texts(parameters)
+            parameters[ELEMENT_IDS] = {id_: self._element_ids[id_] for id_ in wanted}
+        return query
 
-    def drain(self, query: str, **parameters: Any) -> int:
+    def binding(self, node: str, id_: str) -> str:
+        """Return Cypher for people to paste, which binds `node` to the entity with this id."""
+        return self.scope.binding(node, id_, self.keys)
+
+    def read(
+        self, query: str, names: Mapping[str, str] | None = None, /, **parameters: Any
+    ) -> list[neo4j.Record]:
+        """Run a query that is written for the default scope. `names` are for :TYPE and :LABEL."""
+        query = self._localised(query, names, parameters)
+        return self.connection.read(query, **parameters)
+
+    def write(
+        self, query: str, names: Mapping[str, str] | None = None, /, **parameters: Any
+    ) -> list[neo4j.Record]:
+        query = self._localised(query, names, parameters)
+        return self.connection.write(query, **parameters)
+
+    def write_all(
+        self, count: int, query: str, names: Mapping[str, str] | None = None, /, **parameters: Any
+    ) -> None:
+        """Run a write that returns how many rows it handled, and fail unless that is `count`."""
+        written = self.write(query, names, **parameters)[0][0]
+        if written != count:
+            raise miscount(written, count)
+
+    def drain(
+        self, query: str, names: Mapping[str, str] | None = None, /, **parameters: Any
+    ) -> int:
         """Repeat a write that handles a bounded batch and returns its size, until that is 0."""
         total = 0
-        while done := self.write(query, **parameters)[0][0]:
+        while done := self.write(query, names, **parameters)[0][0]:
             total += done
         return total

@@ -5,9 +5,7 @@ can be run any number of times. A bulk import carries its journal inside the new
 """
 
 import itertools
-import json
 import shutil
-import zlib
 from dataclasses import replace as replaced
 from pathlib import Path
 from typing import Any
@@ -16,19 +14,18 @@ import numpy as np
 import polars as pl
 
 from kbinfer.errors import InputError, StoreError
-from kbinfer.files import write_text
 from kbinfer.graph import Graph
 from kbinfer.parallel import batches
-from kbinfer.store import decisions, importer, runs, snapshot
+from kbinfer.store import decisions, findings, importer, provenance, runs, snapshot
 from kbinfer.store.connecting import is_loaded
 from kbinfer.store.content import Content, Journal, check_relation_count, merged
 from kbinfer.store.database import Database
-from kbinfer.store.session import quoted
+from kbinfer.store.results import Run
 
 _BATCH = 10_000
 _BYTES_PER_FACT, _BYTES_PER_ENTITY, _BYTES_FIXED = 160, 250, 50 << 20
 _CONSTRAINT = (
-    "CREATE CONSTRAINT kbinfer_entity_id IF NOT EXISTS FOR (e:Entity) REQUIRE e.id IS UNIQUE"
+    f"CREATE CONSTRAINT {provenance.CONSTRAINT} IF NOT EXISTS FOR (e:Entity) REQUIRE e.id IS UNIQUE"
 )
 
 
@@ -48,15 +45,9 @@ def disk_needed(content: Content) -> int:
     )
 
 
-def provenance(database: Database) -> dict[str, Any]:
-    """Return the named set that was loaded, and the graph's digest if loads alone made it."""
-    path = database.store_folder / "loaded.json"
-    return json.loads(path.read_bytes()) if path.exists() else {}
-
-
 def _has_others_entities(database: Database) -> bool:
     """A user's own graph may happen to be laid out like a loaded one."""
-    own = provenance(database) or database.journal.exists() or is_loaded(database.connection)
+    own = provenance.notes(database) or database.journal.exists() or is_loaded(database.connection)
     return not own and bool(database.read("MATCH (:Entity) RETURN 1 LIMIT 1"))
 
 
@@ -76,28 +67,14 @@ def check_loadable(database: Database, replace: bool) -> None:
 
 
 def _is_blank(database: Database) -> bool:
-    if not database.server.has_store():
-        return True
-    schema = "SHOW INDEXES YIELD type, name WHERE type <> 'LOOKUP' AND name <> 'kbinfer_entity_id'"
-    return not database.read("MATCH (n) RETURN 1 LIMIT 1") and not database.read(schema)
+    return not database.server.has_store() or not (
+        database.read("MATCH (n) RETURN 1 LIMIT 1") or provenance.others_schema(database)
+    )
 
 
-def _has_foreign_data(database: Database) -> bool:
-    query = """
-        MATCH (n) WHERE n:!KbinferRun&!KbinferDecision&!KbinferCommunity&!KbinferVector
-          AND (labels(n) <> ['Entity'] OR any(key IN keys(n) WHERE NOT key IN $keys))
-        RETURN 1 LIMIT 1
-        UNION MATCH ()-[r:!INFERRED&!SUSPECT&!KBINFER_MEMBER_OF&!KBINFER_VECTOR]->()
-        WHERE keys(r) <> [] RETURN 1 LIMIT 1
-    """
-    known = provenance(database)
-    if known.get("digest") != _digest(snapshot.current(database)):
-        return True
-    return bool(database.read(query, keys=["id", "name", *known.get("keys", [])]))
-
-
-def _digest(graph: Graph) -> str:
-    return f"{graph.digest}-{zlib.crc32(graph.names.packed.data.data):x}"
+def _check_replaceable(database: Database) -> None:
+    if work := provenance.others_work(database):
+        raise InputError(f"The graph holds {work}. Add --force to replace it all the same.")
 
 
 def _swap_in(database: Database, store: Path) -> None:
@@ -123,11 +100,13 @@ def load(
         )
     blank = not database.connected and _is_blank(database)
     if not blank and not replace:
-        stored, known = snapshot.current(database), provenance(database)
+        stored = snapshot.current(database)
         check_relation_count(len({*relations, *stored.relations.tolist()}))
-        own = stored.size == 0 or known.get("digest") == _digest(stored)
+        own = stored.size == 0 or provenance.is_as_loaded(database)
+        dataset = provenance.notes(database).get("dataset") or dataset
+        size = provenance.size_after(database, stored, graph) if own else None
         Journal(database.store_folder).write(
-            content, {"dataset": known.get("dataset") or dataset, "own": own}
+            content, {"dataset": dataset, "own": own, "size": size}
         )
         return finish(database)
     if not graph.size:
@@ -135,30 +114,50 @@ def load(
             "There are no facts in the input, so nothing was loaded. "
             "--dry-run shows what was left out."
         )
-    if not blank and not force and _has_foreign_data(database):
-        raise InputError(
-            "The graph holds data that `kbinfer load` did not put there. "
-            "Add --force to replace it all the same."
-        )
-    kept = [] if blank else decisions.listed(database)
+    had_store = database.server.has_store()
+    before = had_store and database.connection.change_token()
+    if not blank and not force:
+        _check_replaceable(database)
     with database.progress.task("Importing into Neo4j"):
         store = importer.build(database.server, graph)
-    Journal(store).write(
-        content, {"dataset": dataset, "own": True, "decisions": kept, "replaced": not blank}
-    )
+    if had_store and database.connection.change_token() != before:  # another client has written
+        blank = False
+        if not force:
+            _check_replaceable(database)
+    carried = [] if blank else decisions.history(database)
+    notes = {"dataset": dataset, "own": True, "size": [graph.size, len(graph.facts)]}
+    Journal(store).write(content, notes | {"decisions": carried, "replaced": not blank})
     _swap_in(database, store)
     return finish(database, imported=True)
 
 
-def undo_replace(database: Database) -> None:
-    """Swap the previous store back in. Decisions made since then go with it."""
+def _changes_since(database: Database, run: Run) -> str | None:
+    """Describe what has come into the store since a run swapped it in."""
+    if work := provenance.others_work(database):
+        return work
+    loaded = provenance.as_loaded(database, snapshot.current(database))
+    added = provenance.notes(database).get("added", len(loaded.facts) != run.count)
+    return "what later loads have added" if added else None
+
+
+def undo_replace(database: Database, run: Run, force: bool) -> None:
+    """Swap the previous store back in. Decisions made since then go with it.
+
+    If that drops anything else, it takes `force`, and is itself a run that can be undone.
+    """
     previous = database.server.previous
     if database.connected or not previous.exists():
         raise StoreError("The store that this load replaced is gone, so the load cannot be undone.")
+    changes = _changes_since(database, run)
+    if changes and not force:
+        raise InputError(
+            f"Undoing {run.id} would drop {changes}. Add --force to do so all the same; "
+            "a second `kbinfer undo --force` would then bring it back."
+        )
     if Journal(previous).folder.exists():
         Journal(previous).clear()
     Journal(previous).write(
-        Content.empty(), {"decisions": decisions.listed(database), "replaced": False}
+        Content.empty(), {"decisions": decisions.history(database), "replaced": bool(changes)}
     )
     _swap_in(database, previous)
     finish(database)
@@ -169,46 +168,67 @@ def _add_entities(database: Database, content: Content, stored: Graph) -> None:
     fresh = np.flatnonzero(graph.ids.positions_in(stored.ids) < 0)
     create = (
         "UNWIND range(0, size($ids) - 1) AS i MERGE (e:Entity {id: $ids[i]}) ON "
-        "CREATE SET e.name = $names[i]"
+        "CREATE SET e.name = $names[i] RETURN count(*)"
     )
     for part in batches(len(fresh), _BATCH):
-        database.connection.write(
-            create, ids=graph.ids.take(fresh[part]), names=graph.names.take(fresh[part])
-        )
+        ids, names = graph.ids.take(fresh[part]), graph.names.take(fresh[part])
+        database.write_all(len(ids), create, ids=ids, names=names)
+    each = "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) "
     if len(content.names):
         places = stored.ids.find_all(content.names["id"].to_list())
         shown = pl.Series(stored.names.take(places[places >= 0]), dtype=pl.String)
         renamed = content.names.filter(places >= 0).filter(pl.col("name") != shown)
         for batch in renamed.select("id", "name").iter_slices(_BATCH):
-            database.write(
-                "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e.name = row[1]",
-                rows=batch.rows(),
-            )
-    properties = content.node_properties()
-    while described := list(itertools.islice(properties, _BATCH)):
-        query = "MATCH (e:Entity) WHERE e.id IN $ids RETURN e.id, properties(e)"
-        old = dict(map(tuple, database.connection.read(query, ids=[id_ for id_, _ in described])))
-        rows = [(id_, merged(old[id_], new)) for id_, new in described]
-        database.write(
-            "UNWIND $rows AS row MATCH (e:Entity {id: row[0]}) SET e += row[1]", rows=rows
+            rename = each + "SET e.name = row[1] RETURN count(*)"
+            database.write_all(len(batch), rename, rows=batch.rows())
+    for described in itertools.batched(content.node_properties(), _BATCH, strict=False):
+        found = database.read(
+            each + "RETURN row[0], properties(e)", rows=[r[:1] for r in described]
         )
+        old = dict(map(tuple, found))
+        rows = [(id_, merged(old.get(id_, {}), new)) for id_, new in described]
+        database.write_all(len(rows), each + "SET e += row[1] RETURN count(*)", rows=rows)
 
 
 def _add_facts(database: Database, graph: Graph, stored: Graph) -> None:
     fresh = graph.without(stored.has(graph.facts_in(stored)))
+    query = """
+        UNWIND range(0, size($s) - 1) AS i
+        MATCH (s:Entity {id: $s[i]})
+        MATCH (o:Entity {id: $o[i]})
+        CREATE (s)-[:TYPE]->(o) RETURN count(*)
+    """
     with database.progress.task("Adding facts", len(fresh.facts)) as advance:
         for relation, name in enumerate(graph.relations.tolist()):
             own = fresh.facts_of(relation)
-            query = f"""
-                UNWIND range(0, size($s) - 1) AS i
-                MATCH (s:Entity {{id: $s[i]}}) MATCH (o:Entity {{id: $o[i]}})
-                CREATE (s)-[:{quoted(name)}]->(o)
-            """
             for part in batches(len(own), _BATCH):
-                database.connection.write(
-                    query, s=graph.ids.take(own[part, 0]), o=graph.ids.take(own[part, 2])
-                )
-                advance(part.stop - part.start)
+                subjects, objects = graph.ids.take(own[part, 0]), graph.ids.take(own[part, 2])
+                database.write_all(len(subjects), query, {"TYPE": name}, s=subjects, o=objects)
+                advance(len(subjects))
+
+
+def _note_swap(database: Database, notes: dict[str, Any], facts: int) -> None:
+    """Give a store that was swapped in its run, if `undo` may swap it out, and the decisions."""
+    for run in runs.listed(database):
+        if run.kind == "replace":
+            runs.remove(database, run)
+    if notes["replaced"]:
+        runs.begin(database, "replace", "", facts, status="complete")
+    if notes["decisions"]:
+        decisions.carry_over(database, notes["decisions"])
+
+
+def _apply_decisions(database: Database, loaded: Graph, stored: Graph) -> None:
+    decisions.hand_over(database, loaded)
+    decisions.retry_unplaced(database)
+    added, unplaced = decisions.apply_pending(database, stored)
+    if added:
+        database.progress.note(f"Added {added:,} fact(s) that reviews judged true.")
+    if unplaced:
+        database.progress.note(
+            f"{len(unplaced):,} fact(s) that reviews judged true wait for a load with their "
+            "entities. `kbinfer decisions` lists them."
+        )
 
 
 def finish(database: Database, imported: bool = False) -> None:
@@ -218,35 +238,33 @@ def finish(database: Database, imported: bool = False) -> None:
     """
     journal = Journal(database.store_folder)
     content, notes = journal.read()
-    graph = content.graph
+    graph, swapped = content.graph, "replaced" in notes
     if not database.read(
         "SHOW CONSTRAINTS YIELD labelsOrTypes AS l, properties AS p, type "
         "WHERE l = ['Entity'] AND p = ['id'] AND (type CONTAINS 'UNIQUE' OR type CONTAINS 'KEY')"
     ):
         database.connection.write(_CONSTRAINT)
-    if "replaced" in notes:
-        for run in runs.listed(database):
-            if run["kind"] == "replace":
-                runs.remove(database, run)
-        if notes["replaced"]:
-            runs.begin(database, "replace", "", len(graph.facts), status="complete")
-        if notes["decisions"]:
-            decisions.store(database, notes["decisions"])
+    if imported:
+        database.keys = {}
     stored = graph if imported else snapshot.current(database)
+    if swapped:
+        _note_swap(database, notes, len(graph.facts) or len(stored.facts))
     _add_entities(
         database, replaced(content, names=content.names[:0]) if imported else content, stored
     )
     if stored.digest != graph.digest:
         _add_facts(database, graph, stored)
-    runs.drop_edges(database, "infer", graph)
+    findings.retire_outdated(database)
+    _apply_decisions(database, graph, stored)
     if imported:
         snapshot.adopt(database, graph)
+    known: dict[str, Any] = {"added": not swapped}
     if "own" in notes:
-        keys = {
-            *provenance(database).get("keys", []),
-            *(key for _, own in content.node_properties() for key in own),
-        }
-        digest = _digest(snapshot.current(database)) if notes["own"] else None
-        loaded = {"dataset": notes["dataset"], "digest": digest, "keys": sorted(keys)}
-        write_text(database.store_folder / "loaded.json", json.dumps(loaded))
+        keys = {key for _, own in content.node_properties() for key in own}
+        keys.update(provenance.notes(database).get("keys", []))
+        known |= {"dataset": notes["dataset"], "digest": None, "keys": sorted(keys)}
+        now = provenance.fingerprint(database, sorted(keys)) if notes["own"] else None
+        if now and notes.get("size") in (None, now["size"]):  # or another client wrote meanwhile
+            known |= now
+    provenance.update(database, **known)
     journal.clear()

@@ -24,6 +24,7 @@ class Marked(NamedTuple):
     port: int
     home: Path
     folder: Path
+    command_line: list[str]
 
 
 def mark(role: str, workspace: str, port: int, home: Path) -> str:
@@ -35,12 +36,12 @@ def marked() -> list[Marked]:
     found, user = [], psutil.Process().username()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            for argument in process.cmdline() if process.name().startswith("java") else ():
+            line = process.cmdline() if process.name().startswith("java") else []
+            for argument in line:
                 if argument.startswith(_MARK) and process.username() == user:
                     role, workspace, port, home = argument.removeprefix(_MARK).split(",", 3)
-                    found.append(
-                        Marked(process, role, workspace, int(port), Path(home), Path(process.cwd()))
-                    )
+                    folders = Path(home), Path(process.cwd())
+                    found.append(Marked(process, role, workspace, int(port), *folders, line))
     return found
 
 

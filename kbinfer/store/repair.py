@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kbinfer.store import decisions, runs
+from kbinfer.store import decisions, findings, runs
 from kbinfer.store.database import Database
 
 _UNFINISHED = """
 MATCH (run:KbinferRun) WHERE run.workspace = $own
   AND (run.status = 'writing' OR run.replacing IS NOT NULL)
-RETURN 1 UNION MATCH (d:KbinferDecision) WHERE d.pending RETURN 1
+RETURN 1 UNION MATCH (d:KbinferDecision) WHERE d.pending IN [true, $own] RETURN 1
 """
 
 
 def _is_needed(database: Database) -> bool:
-    unfinished = database.read(_UNFINISHED, own=database.workspace.settings()["id"])
-    return bool(unfinished) or database.journal.exists()
+    return database.journal.exists() or bool(database.read(_UNFINISHED, own=database.workspace.id))
 
 
-def _repair(database: Database) -> None:
+def finish(database: Database) -> None:
+    """The caller holds the writer's lock."""
     if database.journal.exists():
         from kbinfer.store import loading  # imports polars, which most commands can do without
 
@@ -28,22 +28,28 @@ def _repair(database: Database) -> None:
     decisions.apply_pending(database)
 
 
-def before_reading(database: Database) -> None:
-    """Repair the private store if no command is writing to it. A user's server is only read."""
-    database.refresh()
-    if not _is_needed(database):
-        return
+def before_reading(database: Database, changed: bool) -> bool:
+    """Repair the private store if no command is writing to it. A user's server is only read.
+
+    If the graph has `changed` since the snapshot, findings that this has outdated go as well.
+    Return whether anything may have been written.
+    """
+    broken = _is_needed(database)
+    if not (broken or (changed and not database.connected)):
+        return False
     with database.workspace.writing_if_free() as free:
-        if not free:
-            database.progress.note(
-                "Another kbinfer command is writing, so this may see part of its work."
-            )
-        elif database.connected:
-            database.progress.note(
-                "A write was interrupted. The next command that writes will repair it."
-            )
-        else:
-            _repair(database)
+        if free and not database.connected:
+            if broken:
+                finish(database)
+            findings.retire_outdated(database)
+            return True
+    if broken:
+        database.progress.note(
+            "A write was interrupted. The next command that writes will repair it."
+            if free
+            else "Another kbinfer command is writing, so this may see part of its work."
+        )
+    return False
 
 
 @contextmanager
@@ -52,8 +58,9 @@ def writing(database: Database) -> Iterator[None]:
     database.workspace.require()
     with database.workspace.writing(database.progress):
         database.refresh()
-        if database.connected or database.server.has_store():
+        if database.has_store:
             database.connection.require_writable()
             if _is_needed(database):
-                _repair(database)
+                finish(database)
+            findings.retire_outdated(database)
         yield

@@ -1,12 +1,15 @@
 """Which part of a database is the graph, and what kbinfer's own additions are called.
 
 Every query is written for the default scope, where an entity is `(:Entity {id, name})`.
-`Scope.localise` rewrites such a query for any other.
+`Scope.localise` rewrites such a query for any other. `:TYPE` and `:LABEL` in a query stand for
+names that its caller supplies.
 """
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from enum import IntEnum
 from pathlib import Path
 
 from kbinfer.errors import InputError
@@ -18,6 +21,7 @@ OWN_NAMES = {
     "suspect_type": "SUSPECT",
     "run_label": "KbinferRun",
     "decision_label": "KbinferDecision",
+    "past_decision_label": "KbinferPastDecision",
     "community_label": "KbinferCommunity",
     "member_type": "KBINFER_MEMBER_OF",
     "vector_label": "KbinferVector",
@@ -29,9 +33,34 @@ _PATTERNS = re.compile(
     r"|MATCH \((?P<found>\w+):Entity \{id: (?P<id>[^}]+)\}\)"
     r"|(?P<tested>\w+):Entity\b"
     r"|(?P<named>\w+)\.id\b"
-    r"|(?<=[:|!])(?P<own>" + "|".join(OWN_NAMES.values()) + r")\b",
+    r"|(?<=[:|!])(?P<own>" + "|".join([*OWN_NAMES.values(), "TYPE", "LABEL"]) + r")\b",
     re.MULTILINE,
 )
+
+
+#: How a run's id looks. An edge whose `run` looks so is kbinfer's, whichever workspace wrote it.
+_RUN_ID = "(infer|anomalies|communities|vectors)-[0-9]{8}-[0-9]{6}-[0-9a-f]{4}"
+#: The parameter that has the element ids of the wanted entities whose keys are `Keys.OTHER`.
+ELEMENT_IDS = "kbinfer_element_ids"
+
+
+class Keys(IntEnum):
+    """What a label's keys are, which decides how a node is found from the text of its id."""
+
+    TEXT = 0
+    NUMBERS = 1  # or text
+    OTHER = 2
+
+
+def is_result(item: str) -> str:
+    """Return the Cypher test of whether a run wrote this edge or node."""
+    return f"({item}.run IS NOT NULL AND coalesce({item}.run =~ '{_RUN_ID}', false))"
+
+
+def as_text(value: str) -> str:
+    """Return Cypher for a property's value as text. A list's items are joined by commas."""
+    items = f"reduce(text = '', item IN {value} | text + ',' + toStringOrNull(item))"
+    return f"coalesce(toStringOrNull({value}), substring({items}, 1))"
 
 
 def _text(value: str) -> str:
@@ -53,13 +82,14 @@ class Scope:
     suspect_type: str = OWN_NAMES["suspect_type"]
     run_label: str = OWN_NAMES["run_label"]
     decision_label: str = OWN_NAMES["decision_label"]
+    past_decision_label: str = OWN_NAMES["past_decision_label"]
     community_label: str = OWN_NAMES["community_label"]
     member_type: str = OWN_NAMES["member_type"]
     vector_label: str = OWN_NAMES["vector_label"]
     vector_type: str = OWN_NAMES["vector_type"]
 
     @classmethod
-    def read(cls, path: Path) -> "Scope":
+    def read(cls, path: Path) -> Scope:
         if not path.exists():
             return cls()
         try:
@@ -94,47 +124,63 @@ class Scope:
             self.evidence is None or relation in self.evidence
         )
 
+    def prefix(self, label: str) -> str:
+        """Return what stands before the key in the id of an entity with this label."""
+        return "" if self.loaded else f"{label}:"
+
     def id_of(self, node: str) -> str:
-        if self.loaded:
-            return f"{node}.id"
+        """Return Cypher for a node's id, which is null for a node that is no entity."""
         cases = " ".join(
-            f"WHEN {node}:{quoted(label)} AND {node}.{quoted(own['key'])} IS NOT NULL "
-            f"THEN {_text(label + ':')} + toStringOrNull({node}.{quoted(own['key'])})"
+            f"WHEN {node}:{quoted(label)} AND {key} IS NOT NULL "
+            f"THEN {_text(self.prefix(label))} + {as_text(key)}"
             for label, own in self.labels.items()
+            for key in [f"{node}.{quoted(own['key'])}"]
         )
-        return f"(CASE {cases} END)"
+        return f"(CASE {cases} END)" if cases else "null"
 
-    def _lookup(self, node: str, id_: str) -> str:
-        """Find a node by its id through the index on its key, which may be text or a number."""
-        branches = []
+    def _lookup(self, node: str, id_: str, keys: Mapping[str, Keys], pasted: bool = False) -> str:
+        """Find a node by its id: through the index on its key, or else by its element id.
+
+        Cypher that is `pasted` has no element ids, and reads the whole label instead.
+        """
+        wanted, branches = f"wanted_{node}", []
         for label, own in self.labels.items():
-            key = f"substring(wanted_{node}, {len(label) + 1})"
+            key = f"substring({wanted}, {len(self.prefix(label))})"
+            if keys.get(label) != Keys.OTHER:
+                values = f"[{key}, toIntegerOrNull({key}), toFloatOrNull({key})]"
+                found = f"({node}:{quoted(label)}) WHERE {node}.{quoted(own['key'])} IN {values}"
+            elif pasted:
+                found = f"({node}) WHERE {node}:{quoted(label)}"
+            else:
+                found = f"({node}) WHERE elementId({node}) = ${ELEMENT_IDS}[{wanted}]"
             branches.append(
-                f"WITH wanted_{node} WITH wanted_{node} "
-                f"WHERE wanted_{node} STARTS WITH {_text(label + ':')} "
-                f"MATCH ({node}:{quoted(label)}) WHERE {node}.{quoted(own['key'])} IN "
-                f"[{key}, toIntegerOrNull({key}), toFloatOrNull({key})] "
-                f"AND {self.id_of(node)} = wanted_{node} RETURN {node}"
+                f"WITH 1 AS once WHERE {wanted} STARTS WITH {_text(self.prefix(label))} "
+                f"MATCH {found} AND {self.id_of(node)} = {wanted} RETURN {node}"
             )
-        return f"WITH *, {id_} AS wanted_{node} CALL {{ {' UNION '.join(branches)} }} WITH *"
+        union = " UNION ".join(branches) or f"MATCH ({node}) WHERE false RETURN {node}"
+        return f"WITH *, {id_} AS {wanted} CALL ({wanted}) {{ {union} }} WITH *"
 
-    def binding(self, node: str, id_: str) -> str:
+    def _is_default(self, keys: Mapping[str, Keys]) -> bool:
+        return self.loaded and keys.get("Entity", Keys.TEXT) == Keys.TEXT
+
+    def binding(self, node: str, id_: str, keys: Mapping[str, Keys]) -> str:
         """Return Cypher for people to paste, which binds `node` to the entity with this id."""
-        if self.loaded:
+        if self._is_default(keys):
             return f"MATCH ({node}:Entity {{id: {_text(id_)}}})"
-        return self._lookup(node, _text(id_))
+        return self._lookup(node, _text(id_), keys, pasted=True)
 
-    def localise(self, query: str) -> str:
+    def localise(self, query: str, keys: Mapping[str, Keys], names: Mapping[str, str]) -> str:
         """Rewrite a query that was written for the default scope. It must hold no user's text."""
-        own = {default: quoted(getattr(self, setting)) for setting, default in OWN_NAMES.items()}
+        own = {default: getattr(self, setting) for setting, default in OWN_NAMES.items()}
+        own |= names
 
         def rewrite(match: re.Match[str]) -> str:
             if match["own"]:
-                return own[match["own"]]
-            if match["comment"] or self.loaded:
+                return quoted(own[match["own"]])
+            if match["comment"] or self._is_default(keys):
                 return match[0]
             if match["found"]:
-                return self._lookup(match["found"], match["id"])
+                return self._lookup(match["found"], match["id"], keys)
             return (
                 f"{self.id_of(match['tested'])} IS NOT NULL"
                 if match["tested"]

@@ -36,11 +36,14 @@ server.https.enabled=false
 server.directories.data={data}
 server.directories.import=import
 server.memory.pagecache.size={cache}m
+server.fleet_discovery.enabled=false
+dbms.fleet_manager.enabled=false
 dbms.security.auth_enabled=true
 dbms.usage_report.enabled=false
+db.query.default_language=CYPHER_5
 db.tx_log.preallocate=false
 db.tx_log.rotation.retention_policy=keep_none
-internal.dbms.bolt.netty_server_shutdown_quiet_period=0
+internal.dbms.bolt.netty_server_shutdown_quiet_period_duration=0s
 """
 
 
@@ -139,7 +142,7 @@ class Server:
 
     def admin(self, data: Path, arguments: list[str], brief: bool = True) -> None:
         """Run neo4j-admin on a store that no server has open. `brief` skips Java's optimiser."""
-        flags = [processes.mark("admin", self._workspace.settings()["id"], 0, self.home)]
+        flags = [processes.mark("admin", self._workspace.id, 0, self.home)]
         flags += [f"-Xmx{_sizes(0)[0]}m", *[_NO_OPTIMISER] * brief]
         environment = java.environment(self.home) | {
             "NEO4J_CONF": str(self.configure("admin-conf", data, 0))
@@ -169,8 +172,9 @@ class Server:
         """Start the server unless it runs, wait until it serves, and return its status."""
         with self.lock:
             running = self._running()
-            if running and (self.incoming.exists() or port not in (None, running.port)):
-                if port and not _free_port(port):
+            outdated = running and not java.is_current(running.command_line)
+            if running and (outdated or self.incoming.exists() or port not in (None, running.port)):
+                if port and port != running.port and not _free_port(port):
                     raise StoreError(f"Port {port} is taken. Choose another, or leave out --port.")
                 self.stop()
             elif running and self._wait(running.process):
@@ -188,15 +192,21 @@ class Server:
             self._progress.note(f"Neo4j is running at {status['uri']}, until `kbinfer db stop`.")
             return status
 
-    def stop(self) -> None:
+    def stop(self) -> int:
+        """Stop this folder's server, also if the folder has moved. Return how many there were.
+
+        A server whose folder has moved is killed, since in stopping it would write to the old
+        place. What it committed is in its transaction log, which the next start replays.
+        """
         with self.lock:
-            if running := self._running():
-                processes.end(running.process)
+            running = self._running()
+            servers = [own for own in self._here() if own.role == "server"]
+            for own in servers:
+                processes.end(own.process, gently=own == running)
+            return len(servers)
 
     def _prepare(self) -> None:
-        for own in self._here():
-            if own.role == "server":
-                processes.end(own.process, gently=False)
+        self.stop()
         self.password()
         if self.incoming.exists():
             if self.data.exists():

@@ -6,35 +6,42 @@ from dataclasses import asdict
 from kbinfer.files import load_arrays, save_arrays
 from kbinfer.graph import Graph
 from kbinfer.store.database import Database
+from kbinfer.store.scope import Keys
 
-_FORMAT = 1
+_FORMAT = 2
 _TRIES = 3
 
 
 def stamp(database: Database) -> dict[str, object]:
     """Return what a snapshot must have been made from, to be current."""
     connection = database.connection
-    source = [connection.address.uri, connection.address.database] if database.connected else None
     return {
         "format": _FORMAT,
-        "source": source,
+        "source": list(connection.address) if database.connected else None,
         "token": connection.change_token(),
         "scope": asdict(database.scope),
     }
 
 
-def _saved(database: Database, made_from: dict[str, object]) -> Graph | None:
+def saved(database: Database, made_from: dict[str, object]) -> Graph | None:
+    """Return the snapshot, unless it is missing, damaged or of another stamp."""
     with contextlib.suppress(OSError, ValueError, KeyError):
         content = load_arrays(database.workspace.snapshot)
         if content["stamp"] == made_from:
+            database.keys = {label: Keys(keys) for label, keys in content["keys"].items()}
             return Graph.restore(content["graph"])
     return None
+
+
+def _save(database: Database, made_from: dict[str, object], graph: Graph) -> None:
+    content = {"stamp": made_from, "keys": database.keys, "graph": graph.state()}
+    save_arrays(database.workspace.snapshot, content)
 
 
 def current(database: Database, refresh: bool = False) -> Graph:
     """Return the graph as it is now, reading it from Neo4j only if anything was written there."""
     made_from = stamp(database)
-    if not refresh and (graph := _saved(database, made_from)):
+    if not refresh and (graph := saved(database, made_from)):
         return graph
     from kbinfer.store.reading import read_graph  # imports polars
 
@@ -44,7 +51,7 @@ def current(database: Database, refresh: bool = False) -> Graph:
         before, made_from = made_from, stamp(database)
         if before == made_from:
             break
-    save_arrays(database.workspace.snapshot, {"stamp": before, "graph": read.state()})
+    _save(database, before, read)
     return read
 
 
@@ -54,4 +61,4 @@ def adopt(database: Database, graph: Graph) -> None:
     queries = "MATCH (n:Entity) RETURN count(n)", "MATCH ()-[r]->() RETURN count(r)"
     counts = [database.read(query)[0][0] for query in queries]
     if counts == [graph.size, len(graph.facts)] and database.scope.evidence is None:
-        save_arrays(database.workspace.snapshot, {"stamp": made_from, "graph": graph.state()})
+        _save(database, made_from, graph)

@@ -34,7 +34,8 @@ class CypherPaths:
 
     def _run(self, name: str, bounds: Bounds, **parameters: Any) -> list[Any]:
         shared = {
-            "types": self._database.scope.evidence,
+            # Naming the types leaves out the results of workspaces that call theirs otherwise.
+            "types": list(filter(self._database.scope.is_evidence, self._relation)),
             "hidden": self._hidden,
             **bounds._asdict(),
         }
@@ -52,9 +53,6 @@ class CypherPaths:
                 paths,
             )
             for steps, joined, paths in self._run("path_types", bounds, pairs=named, limit=limit)
-            if all(
-                name in self._relation for name in steps[::2]
-            )  # another client may have added one
         ]
 
     def flow_graph(self, source: int, sink: int, bounds: Bounds) -> list[dict[str, Any]]:
@@ -72,7 +70,7 @@ class CypherPaths:
     def flow_graphs(self, pairs: np.ndarray, bounds: Bounds) -> FlowGraphs:
         def numbered(edge: dict[str, Any]) -> tuple[int, ...]:
             ends = (self._graph.ids.find(edge[end]) for end in ("source", "target"))
-            return *ends, 2 * self._relation.get(edge["relation"], -1) + edge["backward"]
+            return *ends, 2 * self._relation[edge["relation"]] + edge["backward"]
 
         found = [map(numbered, self.flow_graph(a, b, bounds)) for a, b in pairs.tolist()]
         start, rows = _stacked([sorted(e for e in edges if min(e) >= 0) for edges in found], 3)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from kbinfer.graph import NO_FACTS
 from kbinfer.models.base import Doubter, Reasoner
 from kbinfer.parallel import Workers, batches
 from kbinfer.progress import Progress
@@ -37,11 +38,14 @@ def anomalies(
     error_rate: float,
     workers: Workers,
     progress: Progress,
+    refuted: np.ndarray = NO_FACTS,
 ) -> pl.DataFrame:
+    """Return the most doubtful of `facts`. No `refuted` fact is offered as a correction."""
     facts, ratio = most_doubtful(reasoner, facts, top, workers, progress)
     with progress.task("Finding reasons"):
         table = fact_table(reasoner.graph, facts, stored_probability(ratio, error_rate))
         table = with_reasons(table, reasoner, facts, workers).drop(
             "walk_probability", "embedding_score"
         )
-        return verdicts.judge(table, reasoner, facts, np.ones(len(facts), bool), workers.threads)
+        doubted = np.ones(len(facts), bool)
+        return verdicts.judge(table, reasoner, facts, doubted, refuted, workers.threads)

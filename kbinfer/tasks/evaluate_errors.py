@@ -54,11 +54,15 @@ class Labelled(NamedTuple):
     true: np.ndarray
 
 
+def _is_answerable(reasoner: Reasoner, facts: np.ndarray) -> np.ndarray:
+    return (facts >= 0).all(1) & np.isin(facts[:, 1], reasoner.model.targets)
+
+
 def _evidence(reasoner: Reasoner, facts: np.ndarray, threads: int) -> np.ndarray:
     """Return rows of 1, the audit's log-odds for the fact, and those of its being a missing one."""
     x = np.zeros((len(facts), 3))
     x[:, 0] = 1
-    known = (facts >= 0).all(1) & np.isin(facts[:, 1], reasoner.model.targets)
+    known = _is_answerable(reasoner, facts)
     x[known, 1] = -np.log(reasoner.doubt(facts[known], facts[known]))
     chance = absent_probability(reasoner, facts[known], threads).clip(1e-12)
     x[known, 2] = np.log(chance / (1 - chance))
@@ -78,7 +82,11 @@ def _logistic(x: np.ndarray, true: np.ndarray, prior: np.ndarray) -> np.ndarray:
 def evaluate_triples(
     reasoner: Reasoner, test: Labelled, valid: Labelled | None, threads: int
 ) -> dict[str, Any]:
-    """Call a triple true by its relation's threshold from `valid`, or else at even odds."""
+    """Measure two ways to call a triple true.
+
+    `accuracy` is that of a logistic regression for each relation, fitted to `valid`, or without
+    that of the audit's odds. `predict_accuracy` takes the probability of `predict` from .5 up.
+    """
     relations = reasoner.graph.relations
     weights = np.tile([0.0, 1.0, 0.0], (len(relations) + 1, 1))
     if valid is not None:
@@ -87,17 +95,20 @@ def evaluate_triples(
         for relation in np.unique(valid.facts[:, 1]):
             own = valid.facts[:, 1] == relation
             weights[relation] = _logistic(x[own], valid.true[own], common)
-    relation = test.facts[:, 1]
-    right = ((_evidence(reasoner, test.facts, threads) * weights[relation]).sum(1) > 0) == test.true
+    relation, x = test.facts[:, 1], _evidence(reasoner, test.facts, threads)
+    right = ((x * weights[relation]).sum(1) > 0) == test.true
+    predicted = (_is_answerable(reasoner, test.facts) & (x[:, 2] >= 0)) == test.true
     per_relation = {
         relations[r]: {
             "accuracy": float(right[relation == r].mean()),
+            "predict_accuracy": float(predicted[relation == r].mean()),
             "triples": int((relation == r).sum()),
         }
         for r in np.unique(relation[relation >= 0])
     }
     return {
         "accuracy": float(right.mean()),
+        "predict_accuracy": float(predicted.mean()),
         "triples": len(right),
         "thresholds_from_valid": valid is not None,
         "per_relation": per_relation,

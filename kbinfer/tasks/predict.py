@@ -88,6 +88,7 @@ def _checks(reasoner: Reasoner, queries: np.ndarray, wanted: Wanted) -> pl.DataF
             reasoner,
             facts,
             (ratio > 1) & (chance < 0.5) | (ratio > verdicts.DOUBTFUL),
+            wanted.excluded,
             wanted.threads,
         )
     return table.with_columns(stored=stored, query=numbers)

@@ -3,6 +3,8 @@
 A query is what such a subject would be joined to: a paper's authors, title words and year.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -64,13 +66,16 @@ def query_of(
     return weighted(2 * relation, *([own] for own in merged(groups)))
 
 
-def ranked(ranker: Ranker, query: Queries, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best entities for one query, less its own nodes, and their scores."""
-    width = min(top + len(query.node), ranker.graph.size)
+def ranked(
+    ranker: Ranker, query: Queries, top: int, excluded: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the best entities for one query, less its nodes and `excluded`, and their scores."""
+    unwanted = np.append(query.node, excluded)
+    width = min(top + len(unwanted), ranker.graph.size)
     lists = Shortlists(np.array([0, width]), np.array([width]), np.full(width, -1, np.int32))
     scores = ranker.rank(query, lists, width)
     order = np.lexsort((lists.entity, -scores))
-    order = order[(lists.entity[order] >= 0) & ~np.isin(lists.entity[order], query.node)][:top]
+    order = order[(lists.entity[order] >= 0) & ~np.isin(lists.entity[order], unwanted)][:top]
     return lists.entity[order], scores[order]
 
 
@@ -95,8 +100,13 @@ def _reasons(tracer: Tracer, terms: Terms, query: Queries, answers: np.ndarray) 
 
 
 def recommend(
-    ranker: Ranker, query: Queries, top: int, reasons: bool, quote: Quote | None
+    ranker: Ranker,
+    query: Queries,
+    top: int,
+    reasons: bool,
+    quote: Quote | None,
+    excluded: Sequence[int] = (),
 ) -> pl.DataFrame:
-    (entities, scores), tracer = ranked(ranker, query, top), Tracer(ranker.graph, quote)
+    (entities, scores), tracer = ranked(ranker, query, top, excluded), Tracer(ranker.graph, quote)
     why = _reasons(tracer, ranker.terms, query, entities) if reasons else None
     return listed(ranker.graph, entities, scores, why)

@@ -7,7 +7,7 @@ import polars as pl
 
 from kbinfer.graph import Questions, as_facts, owners
 from kbinfer.models.base import Reasoner
-from kbinfer.tasks.asking import absent_probability, ask_all
+from kbinfer.tasks.asking import absent_probability, allowed, ask_all
 from kbinfer.tasks.conflicts import REVERSED, WRONG_KIND, Conflict, Conflicts
 from kbinfer.tasks.findings import fact_table, text_lists
 
@@ -16,6 +16,7 @@ BETTER_ALTERNATIVE, LITTLE_EVIDENCE, SUPPORTED = (
     "little-evidence",
     "supported",
 )
+REFUTED = "refuted"  # by a person
 DOUBTFUL = 10  # an odds ratio
 _CLEARLY = 20  # times as likely
 _LIKELY = 0.5
@@ -92,14 +93,23 @@ def _alternatives(
 
 
 def judge(
-    table: pl.DataFrame, reasoner: Reasoner, facts: np.ndarray, doubted: np.ndarray, threads: int
+    table: pl.DataFrame,
+    reasoner: Reasoner,
+    facts: np.ndarray,
+    doubted: np.ndarray,
+    refuted: np.ndarray,
+    threads: int,
 ) -> pl.DataFrame:
-    """Add `verdict`, `correction` and `evidence`, and put objections before the reasons."""
+    """Add `verdict`, `correction` and `evidence`, and put objections before the reasons.
+
+    No `refuted` fact is offered as a correction.
+    """
     graph, conflicts, facts = reasoner.graph, Conflicts(reasoner.graph), facts[doubted]
     found, hidden = [conflicts.find(*fact) for fact in facts.tolist()], graph.mask(facts)
     view = reasoner.model.on(graph.without(hidden)) if hidden.any() else reasoner
     fixes = _alternatives(view, conflicts, facts, found, threads)
     fixes |= _reversals(reasoner, view, conflicts, facts, found, threads)
+    fixes = {i: fix for i, fix in fixes.items() if allowed(fix.fact[None], refuted)[0]}
     support = reasoner.explain(facts)
 
     verdicts, reasons = [SUPPORTED] * len(table), table["reasons"].to_list()

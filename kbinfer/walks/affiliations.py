@@ -26,7 +26,7 @@ class Affiliations(NamedTuple):
     total: np.ndarray
 
     @classmethod
-    def of(cls, nodes: int, communities: int) -> "Affiliations":
+    def of(cls, nodes: int, communities: int) -> Affiliations:
         tables = (np.zeros((nodes, MOST), kind) for kind in (np.int32, np.float32))
         return cls(*tables, np.zeros(nodes, np.int32), np.zeros(communities))  # type: ignore[call-arg]
 

@@ -36,7 +36,7 @@ class Walker(NamedTuple):
     heap: np.ndarray
 
     @classmethod
-    def of(cls, entities: int) -> "Walker":
+    def of(cls, entities: int) -> Walker:
         node, mass = (np.zeros((LONGEST + 1, entities + 1), kind) for kind in (np.int32, float))
         size = np.zeros(LONGEST + 1, np.int64)
         return cls(node, mass, size, np.zeros(entities), np.zeros(entities, np.int32))

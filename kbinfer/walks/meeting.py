@@ -28,7 +28,7 @@ class Trees(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, entities: int) -> "Trees":
+    def of(cls, entities: int) -> Trees:
         size = sum(_EDGES) + 8
         node, before, kind = np.zeros((3, 2, size), np.int64)
         seen, counts = np.zeros((2, 256), np.int64)

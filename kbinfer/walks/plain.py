@@ -15,7 +15,7 @@ class Plain(NamedTuple):
     near: np.ndarray
 
     @classmethod
-    def of(cls, facts: np.ndarray, size: int) -> "Plain":
+    def of(cls, facts: np.ndarray, size: int) -> Plain:
         keys = pair_keys(facts[facts[:, 0] != facts[:, 2]])
         keys = np.sort(np.concatenate([keys, (keys & 0xFFFFFFFF) << 32 | keys >> 32]))
         keys = keys[group_starts(keys)]

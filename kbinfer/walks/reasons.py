@@ -26,7 +26,7 @@ class Search(NamedTuple):
     spans: np.ndarray
 
     @classmethod
-    def of(cls, entities: int) -> "Search":
+    def of(cls, entities: int) -> Search:
         parent, step, queue = np.zeros((3, 2, entities), np.int32)
         return cls(np.zeros((2, entities)), parent, step, queue, np.zeros((2, 3), np.int64))
 
@@ -44,7 +44,7 @@ class Found(NamedTuple):
     nodes: np.ndarray
 
     @classmethod
-    def of(cls, facts: int) -> "Found":
+    def of(cls, facts: int) -> Found:
         shapes = (
             (facts, SHOWN),
             (facts, SHOWN),

@@ -37,7 +37,7 @@ class Tally(NamedTuple):
     trails: Trails
 
     @classmethod
-    def of(cls, entities: int) -> "Tally":
+    def of(cls, entities: int) -> Tally:
         return cls(np.zeros(entities), np.zeros(BUDGET + 3, np.int32), Trails.of(BUDGET))
 
 

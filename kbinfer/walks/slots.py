@@ -34,7 +34,7 @@ class Slots(NamedTuple):
     cache: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph) -> "Slots":
+    def of(cls, graph: Graph) -> Slots:
         count = graph.steps * graph.size
         narrow = count >> _CACHE_BITS < (1 << 31 - _CODE_BITS) - 1
         cache = np.zeros(min(count, 1 << _CACHE_BITS), np.int32 if narrow else np.int64)

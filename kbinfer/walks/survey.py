@@ -21,7 +21,7 @@ class Survey(NamedTuple):
     entity: np.ndarray
     weight: np.ndarray
 
-    def including(self, others: np.ndarray) -> "Survey":
+    def including(self, others: np.ndarray) -> Survey:
         """Add entities that stand for nothing."""
         entity, first = np.unique(np.concatenate([self.entity, others]), return_index=True)
         return Survey(int32(entity), np.append(self.weight, np.zeros(len(others)))[first])

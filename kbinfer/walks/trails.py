@@ -37,7 +37,7 @@ class Trails(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def of(cls, budget: int, starts: int = 1) -> "Trails":
+    def of(cls, budget: int, starts: int = 1) -> Trails:
         size = starts + LONGEST * (budget + 2)
         node, parent, low, high = np.zeros((4, size), np.int32)
         return cls(node, parent, np.zeros(size), low, high)

@@ -17,7 +17,10 @@ MOST_ID_BYTES = 8000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """columns: see `header.py`. include and exclude: domains of RDF predicates."""
+    """columns: see `header.py`. include and exclude: domains of RDF predicates.
+
+    extras: further columns of a table, which are kept if its header has them, and are else null.
+    """
 
     columns: tuple[str, ...] = ()
     separator: str | None = None
@@ -26,6 +29,7 @@ class ReadOptions:
     language: str = "en"
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):

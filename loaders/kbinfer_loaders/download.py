@@ -7,6 +7,7 @@ import shutil
 import ssl
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,11 +15,16 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
+import tenacity
 from platformdirs import user_cache_path
 
 from kbinfer_loaders.errors import LoadError
 
-_TRIES = 3
+_TRIES = 6
+_BACK_OFF = tenacity.wait_exponential_jitter()  # 1, 2, 4, 8 and 16 s, and up to 1 s more
+_LONGEST_WAIT = 120  # seconds that a server may ask for
+#: Client errors that can pass. Maven Central answers 403 as well as 429 when it throttles.
+_PASSING = (403, 408, 425, 429)
 _TIMEOUT = 30
 _ABANDONED = 3600  # seconds after which a partial file belongs to no running download
 
@@ -56,21 +62,39 @@ def install(
 @cache
 def _opener() -> urllib.request.OpenerDirector:
     """Share one TLS context, since reading the system's certificates is slow."""
-    return urllib.request.build_opener(
-        urllib.request.HTTPSHandler(context=ssl.create_default_context())
-    )
+    from importlib.metadata import version
+
+    handler = urllib.request.HTTPSHandler(context=ssl.create_default_context())
+    opener = urllib.request.build_opener(handler)
+    opener.addheaders = [("User-Agent", f"kbinfer/{version('kbinfer')}")]
+    return opener
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, urllib.error.HTTPError):
+        return error.code >= 500 or error.code in _PASSING
+    if isinstance(error, urllib.error.URLError):
+        return not isinstance(error.reason, FileNotFoundError | ssl.SSLCertVerificationError | str)
+    broken = ConnectionError | TimeoutError | ssl.SSLError | http.client.HTTPException | LoadError
+    return isinstance(error, broken)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """Back off, and for longer if the server's Retry-After says so."""
+    error = state.outcome and state.outcome.exception()
+    asked = getattr(error, "headers", {}).get("Retry-After", "")
+    return max(_BACK_OFF(state), min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else 0)
 
 
 def download(url: str, sha256: str, target: Path, remedy: str) -> None:
     """Fetch `url` with the system's proxies and certificates, trying again after a failure."""
-    for attempt in range(1, _TRIES + 1):
-        try:
-            install(lambda: _opener().open(url, timeout=_TIMEOUT), url, sha256, target)
-        except (OSError, ValueError, http.client.HTTPException, LoadError) as error:
-            if attempt == _TRIES:
-                raise LoadError(
-                    f"Could not download {url}: {str(error).rstrip('.')}. {remedy}"
-                ) from error
-            time.sleep(attempt / 2)
-        else:
-            return
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(_TRIES),
+        reraise=True,
+    )
+    try:
+        retrying(install, lambda: _opener().open(url, timeout=_TIMEOUT), url, sha256, target)
+    except (OSError, ValueError, http.client.HTTPException, LoadError) as error:
+        raise LoadError(f"Could not download {url}: {str(error).rstrip('.')}. {remedy}") from error

@@ -21,6 +21,7 @@ TRIPLE: Roles = {
 NAMING: Roles = {"id": ("id", "entity", "mid"), "name": ("name", "label", "title")}
 LABELLED: Roles = TRIPLE | {"label": ("label", "true", "truth", "correct")}
 DECIDED: Roles = TRIPLE | {"decision": ("decision",)}
+TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 SAMPLE_LINES = 200
 _SEPARATORS = "\t,;| "
 _HEADER_WITHIN = 20
@@ -60,6 +61,12 @@ def _role_positions(row: Sequence[str], roles: Roles) -> list[list[int]]:
         )
         found.append(next(filter(None, matches), []))
     return found
+
+
+def find_extras(header: Sequence[str], extras: Sequence[str]) -> dict[str, int | None]:
+    """Return the position of each extra column, or None if the header lacks it."""
+    words = [_word(field) for field in header]
+    return {name: words.index(name) if name in words else None for name in extras}
 
 
 def find_separator(lines: list[str], roles: Roles, origin: str) -> str:

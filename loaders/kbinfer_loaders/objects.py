@@ -11,13 +11,23 @@ from kbinfer_loaders.header import NAMING, TRIPLE, Roles
 from kbinfer_loaders.tables import read_frame
 
 
-def _frame(rows: Iterable[Any], roles: Roles, origin: str) -> pl.DataFrame:
-    texts = []
+def _frame(
+    rows: Iterable[Any], roles: Roles, origin: str, extras: tuple[str, ...] = ()
+) -> pl.DataFrame:
+    """A row is a dict, or has a value for each role, and then maybe for the first extra column."""
+    texts, columns = [], (*roles, *extras)
     for number, row in enumerate(rows, 1):
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != len(roles):
+        if isinstance(row, Mapping) and row.keys() >= roles.keys():
+            row = [row.get(column) for column in columns]
+        elif (
+            isinstance(row, str | Mapping)
+            or not hasattr(row, "__len__")
+            or len(row) not in (len(roles), len(roles) + bool(extras))
+        ):
             raise LoadError(f"{origin}:{number}: expected ({', '.join(roles)}), found {row!r:.80}.")
-        texts.append([None if value is None else str(value) for value in row])
-    return pl.DataFrame(texts, dict.fromkeys(roles, pl.String), orient="row")
+        values = [None if value is None else str(value) for value in row]
+        texts.append(values + [None] * (len(columns) - len(values)))
+    return pl.DataFrame(texts, dict.fromkeys(columns, pl.String), orient="row")
 
 
 def _from_networkx(graph: Any, origin: str) -> tuple[list[Any], list[Any]]:
@@ -67,5 +77,5 @@ def read(
                 f"{origin} holds no triples. Give a file, a data frame, a list of triples or a "
                 "graph."
             )
-        source = _frame(source, roles, origin)
+        source = _frame(source, roles, origin, options.extras)
     yield read_frame(source, origin, options, roles, optional)

@@ -120,7 +120,8 @@ def raw(lines: Lines) -> Iterator[Sentence]:
         parser = spacy.load(name, exclude=["ner"])
     except (ImportError, OSError) as error:
         raise LoadError(
-            f"Raw text needs spaCy and its pipeline {name}. Run `pip install 'kbinfer[text]'` and "
+            f"Raw text needs spaCy and its pipeline {name}. In the clone, run "
+            "`pip install '.[text]'` and "
             f"`python -m spacy download en_core_web_sm`, or name another pipeline in {PIPELINE}."
         ) from error
     for document in parser.pipe(" ".join(line.split()) for _, line in lines if line.strip()):

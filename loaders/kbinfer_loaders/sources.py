@@ -104,11 +104,15 @@ def reject_message(origin: str, rejects: pl.DataFrame) -> str:
 
 
 def read_table(
-    source: Source, roles: Roles = TRIPLE, optional: bool = False, encoding: str = "utf-8"
+    source: Source,
+    roles: Roles = TRIPLE,
+    optional: bool = False,
+    encoding: str = "utf-8",
+    extras: tuple[str, ...] = (),
 ) -> pl.DataFrame:
     """Read a small source whole, stopping at its first bad line. Tables keep their `line`."""
     frames = []
-    for batch in read(source, ReadOptions(encoding=encoding), roles, optional):
+    for batch in read(source, ReadOptions(encoding=encoding, extras=extras), roles, optional):
         if batch.rejects is not None and len(batch.rejects):
             raise LoadError(reject_message(origin_of(source), batch.rejects))
         frames += [frame for frame in (batch.edges, batch.statements) if frame is not None]

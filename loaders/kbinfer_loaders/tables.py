@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import polars as pl
@@ -17,6 +17,7 @@ from kbinfer_loaders.header import (
     TRIPLE,
     Layout,
     Roles,
+    find_extras,
     find_layout,
     find_separator,
     split,
@@ -25,6 +26,7 @@ from kbinfer_loaders.text import MOST_LINE_CHARACTERS, blocks
 
 Blocks = Iterator[tuple[int, str]]
 _GAP = "\0"  # joins parsed fields; `blocks` lets none through
+_ABSENT = pl.lit(None, pl.String)
 _CSV_ROWS = 100_000
 _SHOWN = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
 
@@ -82,9 +84,11 @@ def _problems(roles: Roles, optional: bool, grouped: bool = False) -> list[pl.Ex
     return problems
 
 
-def _checked(rows: pl.DataFrame, roles: Roles, problems: list[pl.Expr]) -> Batch:
+def _checked(
+    rows: pl.DataFrame, roles: Roles, problems: list[pl.Expr], extras: Sequence[str]
+) -> Batch:
     rows = rows.with_columns(cause=pl.coalesce(problems))
-    good = rows.filter(pl.col("cause").is_null()).select("line", *roles)
+    good = rows.filter(pl.col("cause").is_null()).select("line", *roles, *extras)
     rejects = rows.filter(pl.col("cause").is_not_null()).select("line", "cause", "text")
     if roles is NAMING:
         return Batch(names=good.drop("line").filter(pl.col("name") != ""), rejects=rejects)
@@ -147,9 +151,15 @@ def read_text(
         )
         used = pl.any_horizontal(pl.col(role).str.contains("\n", literal=True) for role in roles)
         problems.insert(0, pl.when(used).then(pl.lit(runaway)))
+    header = shown[layout.skip - 1][1] if layout.skip else []
+    positions = find_extras(header, options.extras) | dict(
+        zip(roles, layout.positions, strict=True)
+    )
     values = {
-        role: pl.col("fields").list.get(at, null_on_oob=True).str.strip_chars()
-        for role, at in zip(roles, layout.positions, strict=True)
+        name: _ABSENT
+        if at is None
+        else pl.col("fields").list.get(at, null_on_oob=True).str.strip_chars()
+        for name, at in positions.items()
     }
     blank = pl.col("text").str.strip_chars(f"{separator} \t\xa0") == ""
     repeated_header = pl.col("text") == (sample[first_line - 2] if layout.skip else "")
@@ -160,7 +170,7 @@ def read_text(
             rows = rows.with_columns(
                 fields=pl.col("fields").list.head(pl.col("fields").list.len() - closed)
             )
-        yield finish(_checked(rows.with_columns(**values), roles, problems))
+        yield finish(_checked(rows.with_columns(**values), roles, problems, options.extras))
 
 
 def read_frame(
@@ -194,7 +204,11 @@ def read_frame(
         if column.dtype.is_float() and (column.drop_nulls() % 1 == 0).all():
             column = column.cast(pl.Int64)  # pandas turns whole numbers with gaps into floats
         values[role] = column.cast(pl.String).str.strip_chars().fill_null("")
-    rows = pl.DataFrame(values).with_row_index("line", first)
+    extras = {
+        name: _ABSENT if at is None else data.to_series(at).cast(pl.String)
+        for name, at in find_extras(data.columns, options.extras).items()
+    }
+    rows = pl.DataFrame(values).with_columns(**extras).with_row_index("line", first)
     rows = rows.with_columns(text=pl.concat_str(list(roles), separator="\t"))
     nul = pl.when(pl.col("text").str.contains("\0")).then(
         pl.lit("there is a NUL character. Remove it")
@@ -203,4 +217,5 @@ def read_frame(
         rows.filter(pl.col("text").str.strip_chars() != ""),
         roles,
         [nul, *_problems(roles, optional)],
+        options.extras,
     )

@@ -58,7 +58,7 @@ class Sample(NamedTuple):
         step: np.ndarray,
         weight: np.ndarray,
         inferred: np.ndarray,
-    ) -> "Sample":
+    ) -> Sample:
         order = np.append(np.argsort(owners(lists.start) * 1e4 - scores.clip(-5e3)), 0)
         places = lists.start[:-1, None] + np.arange(_TOP)
         present = places < lists.start[1:, None]

@@ -37,7 +37,7 @@ class Part(NamedTuple):
     lists: Lists
     right: np.ndarray
 
-    def widened(self) -> "Part":
+    def widened(self) -> Part:
         evidence = converted(self.lists.evidence, np.empty(self.lists.evidence.shape, np.float32))
         return self._replace(lists=self.lists._replace(evidence=evidence))
 

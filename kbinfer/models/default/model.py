@@ -50,7 +50,7 @@ class DefaultModel:
     def audits(self) -> bool:
         return self.auditor is not None
 
-    def on(self, graph: Graph, quote: Quote | None = None) -> "DefaultReasoner":
+    def on(self, graph: Graph, quote: Quote | None = None) -> DefaultReasoner:
         return DefaultReasoner(self, graph.with_relations(self.relations), quote)
 
     def rules(self, relation: int) -> list[Rule] | None:
@@ -72,7 +72,7 @@ class DefaultModel:
         return vars(self) | texts | {"plan": asdict(self.plan)}
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "DefaultModel":
+    def restore(cls, state: dict[str, Any]) -> DefaultModel:
         parts, heads, auditor = state["parts"], state["heads"], state["auditor"]
         return cls(
             Vocabulary(Packed(**state["ids"])),

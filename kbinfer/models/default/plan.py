@@ -61,7 +61,7 @@ class Plan:
     ranked_queries: int
 
     @classmethod
-    def of(cls, graph: Graph, holdout: Holdout, options: Options, parts: tuple[str, ...]) -> "Plan":
+    def of(cls, graph: Graph, holdout: Holdout, options: Options, parts: tuple[str, ...]) -> Plan:
         column = list(Effort).index(options.effort)
         spend = SimpleNamespace(**{name: figures[column] for name, figures in _SPENDING.items()})
         degree = graph.degree[graph.degree > 0]

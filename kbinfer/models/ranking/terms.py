@@ -38,23 +38,23 @@ class Terms(NamedTuple):
     shape: int
 
     @classmethod
-    def joined(cls, parts: list["Terms"]) -> "Terms":
+    def joined(cls, parts: list[Terms]) -> Terms:
         columns = zip(*(part[:-1] for part in parts), strict=True)
         return cls._make([*map(np.concatenate, columns), parts[0].shape])
 
     @classmethod
     def unweighted(
         cls, step: int, origin: np.ndarray | int, paths: np.ndarray, shape: int
-    ) -> "Terms":
+    ) -> Terms:
         """`paths` is (n, LONGEST), or (n, 2, LONGEST) for conjunctions."""
         paths = paths if paths.ndim == 3 else np.stack([paths, np.full_like(paths, -1)], axis=1)
         steps, origins = (int32(np.broadcast_to(own, len(paths))) for own in (step, origin))
         return cls(steps, origins, int32(paths), *np.zeros((3, len(paths))), shape)  # type: ignore[call-arg]
 
-    def take(self, chosen: np.ndarray | slice) -> "Terms":
+    def take(self, chosen: np.ndarray | slice) -> Terms:
         return Terms._make([*(column[chosen] for column in self[:-1]), self.shape])
 
-    def of(self, step: int) -> "Terms":
+    def of(self, step: int) -> Terms:
         return self.take(slice(*np.searchsorted(self.step, [step, step + 1])))
 
     def rules(self, step: int) -> list[Rule]:

@@ -39,7 +39,7 @@ class Examples(NamedTuple):
     relation: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, facts: np.ndarray, most: int, rng: np.random.Generator) -> "Examples":
+    def of(cls, graph: Graph, facts: np.ndarray, most: int, rng: np.random.Generator) -> Examples:
         """Draw up to `most` of the facts' pairs, which stay sorted by object."""
         grouped = Questions.of(facts[:, [0, 2, 1]])
         chosen = grouped.take(np.sort(rng.permutation(len(grouped.entity))[:most]))

@@ -35,7 +35,7 @@ class Majority(NamedTuple):
     prior: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph) -> "Majority":
+    def of(cls, graph: Graph) -> Majority:
         return cls(np.log(np.diff(graph.relation_start) + 1.0))
 
     def scores(self, scene: Scene, pairs: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ class NaiveBayes(NamedTuple):
     @classmethod
     def fit(
         cls, examples: Examples, paths: PathSource, threads: int, advance: Advance
-    ) -> "NaiveBayes":
+    ) -> NaiveBayes:
         graph, parts = examples.graph, batches(len(examples.pairs), _BATCH)
         sizes, codes = [[0]], []
         found = in_parallel(lambda part: _sets(paths, examples.pairs[part]), parts, threads)

@@ -38,7 +38,7 @@ class RelationModel:
 
     audits = links = False
 
-    def on(self, graph: Graph, quote: Quote | None = None) -> "RelationReasoner":
+    def on(self, graph: Graph, quote: Quote | None = None) -> RelationReasoner:
         return RelationReasoner(self, graph.with_relations(self.relations), quote)
 
     def rules(self, relation: int) -> list[Rule] | None:
@@ -54,7 +54,7 @@ class RelationModel:
         return vars(self) | {"ids": self.ids.packed, "relations": self.relations.packed}
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "RelationModel":
+    def restore(cls, state: dict[str, Any]) -> RelationModel:
         texts = {key: Vocabulary(Packed(**state[key])) for key in ("ids", "relations")}
         relater, book = RELATERS[state["name"]](**state["relater"]), RuleBook(**state["book"])
         fields: dict[str, Any] = state | texts | {"relater": relater, "book": book}

@@ -37,7 +37,7 @@ class Network(NamedTuple):
     pushes: int
 
     @classmethod
-    def initial(cls, steps: int, pushes: int, rng: np.random.Generator) -> "Network":
+    def initial(cls, steps: int, pushes: int, rng: np.random.Generator) -> Network:
         layers, stride = pushes + 2, STEP_ROWS + steps
         shared, matrices = table((layers + 2) * stride), table(layers * WIDTH)
         for rows in shared.reshape(-1, stride, WIDTH)[:layers]:
@@ -74,7 +74,7 @@ class Weights(NamedTuple):
     scales: np.ndarray
 
     @classmethod
-    def of(cls, net: Network) -> "Weights":
+    def of(cls, net: Network) -> Weights:
         size = len(net.shared)
         tables = table(size), table(size), table(len(net.matrices))
         lists = np.zeros(size, bool), np.zeros(size, np.int32), np.array([0, -1])

@@ -57,7 +57,7 @@ class Tape(NamedTuple):
     scratch: np.ndarray
 
     @classmethod
-    def of(cls, net: Network, entities: int, budget: int, guests: int) -> "Tape":
+    def of(cls, net: Network, entities: int, budget: int, guests: int) -> Tape:
         """Make room for `budget` edges a push, and `guests` nodes that are added by hand."""
         pushed = net.pushes * (budget + 2)
         places = min(entities, pushed + guests) + 1

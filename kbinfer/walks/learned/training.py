@@ -38,7 +38,7 @@ class Moments(NamedTuple):
     matrices: np.ndarray
 
     @classmethod
-    def of(cls, net: Network) -> "Moments":
+    def of(cls, net: Network) -> Moments:
         return cls(
             table(len(net.shared)), np.zeros(len(net.own), np.float32), table(len(net.matrices))
         )
