@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from conftest import ROOT, TRIPLE, cli, cli_json, stored_triples, triples_of
 
-from kbinfer import KnowledgeBase
+from kbinfer import InputError, KnowledgeBase
 
 ANSWER = {"subject", "relation", "object", "subject_name", "object_name", "probability", "reasons"}
 
@@ -112,7 +112,14 @@ def test_evaluate_each_task(trained, base, withheld, given, tmp_path):
         pl.concat([given, withheld]), TRIPLE, how="anti"
     )
     labelled = pl.concat([withheld.with_columns(label=True), false.with_columns(label=False)])
-    assert base.evaluate("triple", test=labelled[::2], valid=labelled[1::2])["accuracy"] > 0.85
+    checked = base.evaluate("triple", test=labelled[::2], valid=labelled[1::2])
+    assert checked["accuracy"] > 0.85
+    called = base.predict(queries=labelled[::2].select(TRIPLE), reasons=False)["probability"] >= 0.5
+    assert checked["predict_accuracy"] == (called == labelled[::2]["label"]).mean()
+    with pytest.raises(InputError, match="are in the graph"):
+        base.evaluate("triple", test=given.with_columns(label=True))
+    with pytest.raises(InputError, match="all in --test"):
+        base.evaluate("triple", test=labelled, valid=labelled)
     assert (
         base.evaluate("anomaly", errors=["hard"], effort="quick")["errors"]["hard"]["caught"] > 0.6
     )

@@ -1,12 +1,15 @@
 """A server that the user runs, played by a second real Neo4j."""
 
 import json
+import os
 import shlex
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
-from conftest import ROOT, TRIPLE, cli, stored_triples
+from conftest import ROOT, TRIPLE, Notes, cli, client_of, stored_triples
 
 from kbinfer import InputError, KnowledgeBase, StoreError
 from kbinfer.store.session import quoted
@@ -50,22 +53,22 @@ def company_graph(own_server):
             f"{{no: row[0], title: row[1], uid: row[2]}})"
         )
         admin.cypher(create, {"rows": [[keys[id_], name, id_] for id_, name in own]}, write=True)
-    for (relation,), group in world.edges.sample(fraction=0.9, seed=0).group_by("relation"):
-        link = (
-            "MATCH (s), (o) WHERE [s.uid, o.uid] IN $pairs "
-            f"CREATE (s)-[:{relation.upper()} {{since: 1}}]->(o)"
-        )
-        admin.cypher(
-            link,
-            {"pairs": [list(pair) for pair in group.select("subject", "object").rows()]},
-            write=True,
-        )
+    nodes = dict(row.values() for row in admin.cypher("MATCH (n) RETURN n.uid, elementId(n)"))
+    link = """
+        UNWIND $rows AS row
+        MATCH (s) WHERE elementId(s) = row[0] MATCH (o) WHERE elementId(o) = row[2]
+        CREATE (s)-[:$(row[1]) {since: 1}]->(o)
+    """
+    facts = world.edges.sample(fraction=0.9, seed=0).rows()
+    facts = [(s, r, o) for s, r, o in facts if s in nodes and o in nodes]
+    admin.cypher(link, {"rows": [[nodes[s], r.upper(), nodes[o]] for s, r, o in facts]}, write=True)
     admin.cypher(
         "MATCH (p:Person {no: 0}) CREATE (p)-[:WROTE_NOTE]->(:Note {text: 'no key'})", write=True
     )
     return uri, admin
 
 
+@pytest.mark.parametrize("own_server", ["Cypher 25", "5.26"], indirect=True)
 def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, fresh):
     (uri, admin), (path, base) = company_graph, fresh
     before, transaction = state(admin), last_transaction(admin)
@@ -88,7 +91,7 @@ def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, 
     assert not [
         file
         for file in path.rglob("*")
-        if file.is_file() and admin._database.server.password().encode() in file.read_bytes()
+        if file.is_file() and os.environb[b"NEO4J_PASSWORD"] in file.read_bytes()
     ]
 
     base.connect(uri, allow_writes=True)
@@ -96,6 +99,8 @@ def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, 
         base.load([("a", "r", "b")], replace=True)
     assert base.infer().count == preview.count > 50
     base.anomalies(write=True)
+    base.communities(3, write=True)
+    base.map(top=10, write=True)
     query = (
         "MATCH (s)-[i:INFERRED]->(o) RETURN labels(s)[0] + ':' + s.no AS s, i.relation AS r, "
         "labels(o)[0] + ':' + o.no AS o"
@@ -103,8 +108,8 @@ def test_someone_else_s_graph_is_read_then_written_then_restored(company_graph, 
     assert {tuple(row.values()) for row in admin.cypher(query)} == set(
         preview.facts.select(TRIPLE).rows()
     )
-    base.undo()
-    base.undo()
+    for _ in range(4):
+        base.undo()
     assert state(admin) == before
 
     # A new node takes the internal number of a deleted one, and must not get its edges.
@@ -137,6 +142,11 @@ def test_a_wrong_address_password_or_database_names_its_cause(own_server, tmp_pa
         in cli(path, "connect", uri, "--database", "other", code=1).stderr
     )
     assert "secret" not in cli(path, "connect", uri.replace("//", "//neo4j:secret@"), code=1).stderr
+    routed = uri.replace("bolt", "neo4j")
+    for extra in ("?password=secret", "/?policy=a&pwd=secret", "#secret", "/secret", ";pwd=secret"):
+        with pytest.raises(InputError, match="NEO4J_PASSWORD") as raised:
+            KnowledgeBase(path).connect(routed + extra)
+        assert "secret" not in str(raised.value)
     with pytest.raises(StoreError, match="refused the password"):
         KnowledgeBase(path, password="wrong").connect(uri)
     assert not path.exists()
@@ -157,13 +167,62 @@ def test_an_ambient_uri_redirects_nothing(own_server, fresh, monkeypatch):
     assert stored_triples(own_server[1]) == []
 
 
+def test_a_write_says_that_it_waits_for_another_client_s_lock(own_server, tmp_path):
+    (uri, admin), notes = own_server, Notes()
+    with KnowledgeBase(tmp_path / "workspace", progress=notes) as base, client_of(admin) as client:
+        base.connect(uri, allow_writes=True)
+        base.load([("a", "r", "b")])
+        with client.session() as session, ThreadPoolExecutor() as pool:
+            with session.begin_transaction() as transaction:
+                transaction.run("MATCH (e {id: 'a'}) SET e.busy = true").consume()
+                load = pool.submit(base.load, names={"a": "Ada"})
+                for _ in range(600):
+                    if any("lock that another" in text for text in notes.texts):
+                        break
+                    time.sleep(0.1)
+                assert "lock that another" in notes.texts[-1]
+                assert not load.done()
+            load.result()
+    assert admin.cypher("MATCH (e {busy: true}) RETURN e.name AS name") == [{"name": "Ada"}]
+
+
+def test_a_read_outlasts_a_restart_and_an_overwritten_store_is_noticed(fresh, tmp_path):
+    (path, owner), notes = fresh, Notes()
+    owner.load([("a", "r", "b")])
+    password, server = (path / "password").read_text(), owner._database.server
+    with KnowledgeBase(tmp_path / "guest", password=password, progress=notes) as base:
+        base.connect(owner.start()["uri"])
+
+        def overwrite(object_):
+            owner.stop()
+            nodes, edges = f"id:ID\na\n{object_}\n", f":START_ID,:TYPE,:END_ID\na,r,{object_}\n"
+            (server.home / "nodes.csv").write_text(nodes)
+            (server.home / "edges.csv").write_text(edges)
+            files = ["--nodes=Entity=./nodes.csv", "--relationships=./edges.csv"]
+            arguments = ["database", "import", "full", "neo4j", "--overwrite-destination", *files]
+            server.admin(server.data, arguments)
+            owner.start()
+
+        overwrite("c")
+        assert base.paths("a", "c")["target"] == "c"
+        with ThreadPoolExecutor() as pool:
+            done = pool.submit(overwrite, "d")
+            while owner.server_status()["running"]:
+                time.sleep(0.05)
+            assert base._database.connection.read("MATCH ()-->(o) RETURN o.id")[0][0] == "d"
+            done.result()
+        assert "Trying again" in notes.texts[-1]
+        assert base.paths("a", "d")["target"] == "d"
+
+
 def test_the_compose_file_s_commands(own_server, tmp_path):
     (uri, admin), compose = (
         own_server,
         yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text()),
     )
     assert all(port.startswith("127.0.0.1:") for port in compose["services"]["neo4j"]["ports"])
-    assert "${NEO4J_PASSWORD:?" in compose["services"]["neo4j"]["environment"]["NEO4J_AUTH"]
+    assert "${NEO4J_PASSWORD:?" in compose["services"]["neo4j"]["environment"]["INITIAL_PASSWORD"]
+    assert "--memory-limit 1.0" in compose["services"]["worker"]["entrypoint"]
     edges = generate(200, seed=4).edges.sample(fraction=0.9, seed=0)
     edges.write_csv(tmp_path / "facts.csv")
     for service in ("connect", "kbinfer"):

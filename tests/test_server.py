@@ -1,12 +1,10 @@
 """The private server's life, on the real Neo4j."""
 
-import http.server
+import os
 import shutil
 import socket
 import stat
 import subprocess
-import threading
-from hashlib import sha256
 from pathlib import Path
 
 import psutil
@@ -14,9 +12,7 @@ import pytest
 from conftest import cli, cli_json, command, stored_triples
 
 from kbinfer import InputError, KnowledgeBase, StoreError
-from kbinfer.store.processes import end
-from kbinfer_loaders.download import download
-from kbinfer_loaders.errors import LoadError
+from kbinfer.store.processes import alive, end
 
 FACTS = [("a", "r", "b")]
 
@@ -88,22 +84,20 @@ def test_a_first_load_of_a_bad_file_starts_no_server(fresh):
     assert not base.server_status()["running"]
 
 
-def test_an_interrupted_download_is_tried_again_and_never_kept(tmp_path, monkeypatch):
-    content, replies = b"jar" * 1000, [100, 3000, 100, 100, 100]
-
-    class Flaky(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content[: replies.pop(0)])
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), Flaky) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, digest = f"http://127.0.0.1:{server.server_port}/a.jar", sha256(content).hexdigest()
-        download(url, digest, tmp_path / "a.jar", "")
-        with pytest.raises(LoadError):
-            download(url, digest, tmp_path / "b.jar", "")
-        server.shutdown()
-    assert {entry.name: entry.read_bytes() for entry in tmp_path.iterdir()} == {"a.jar": content}
+def test_an_ascii_locale_and_a_move_while_it_runs(tmp_path):
+    path, moved = tmp_path / "Übung 図", tmp_path / "moved"
+    (tmp_path / "facts.tsv").write_text("a\tr\tb\n")
+    (tmp_path / "names.tsv").write_text("Ada\ta\n")
+    try:
+        arguments = "load", tmp_path / "facts.tsv", "--names", tmp_path / "names.tsv"
+        done = cli(path, *arguments, env=os.environ | {"LC_ALL": "C"})
+        assert "No row of --names matches" in done.stderr
+        process = psutil.Process(cli_json(path, "db", "status")["pid"])
+        path.rename(moved)
+        assert cli_json(moved, "db", "stop")["stopped"] == 1
+        assert not alive(process)
+        assert not path.exists()
+        assert cli_json(moved, "status")["triples"] == 1
+    finally:
+        for own in (path, moved):
+            KnowledgeBase(own).stop()

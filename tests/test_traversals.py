@@ -64,8 +64,11 @@ def test_cypher_and_compiled_sets_are_equal_pair_by_pair(small, bounds):
         assert [own.tolist() for own in found] == [own.tolist() for own in expected]
 
 
-def test_reading_in_pages_gives_the_graph_that_was_loaded(small, monkeypatch):
-    monkeypatch.setattr(reading, "_PAGE", 7)
+@pytest.mark.parametrize(("nodes", "edges"), [(7, 1000), (1000, 3), (1000, 12)])
+def test_reading_in_pages_gives_the_graph_that_was_loaded(small, monkeypatch, nodes, edges):
+    monkeypatch.setattr(reading, "_PAGE", nodes)
+    monkeypatch.setattr(reading, "_PAGE_EDGES", edges)
+    monkeypatch.setattr(reading, "_size", lambda _: (1, 30))  # as if the edges lay unevenly
     read, loaded = reading.read_graph(small[0]._database), random_graph(4, entities=30, facts=130)
     assert read.decode(read.facts) == loaded.decode(loaded.facts)
 

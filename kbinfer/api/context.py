@@ -72,7 +72,7 @@ class Context:
         if self._cluster is None:
             return Workers(self.threads)
         if find_spec("distributed") is None:
-            raise InputError("--cluster needs Dask. In the clone, `pip install '.[cluster]'`.")
+            raise InputError("--cluster needs Dask. Run `pip install '.[cluster]'` in the clone.")
         from kbinfer.cluster import Cluster
 
         return Cluster(self._cluster, self.threads)
@@ -94,7 +94,7 @@ class Context:
         return self.database.progress
 
     def view(self, allow_empty: bool = False) -> View:
-        """Return the current view. If nothing was written since the last, that takes two queries."""
+        """Return the current view. That is cheap if nothing was written since the last."""
         database = self.database
         database.workspace.require()
         if not database.has_store:

@@ -41,7 +41,8 @@ def _remembered(workspace: Workspace) -> np.ndarray:
 def tags(workspace: Workspace, kind: str, facts: Iterable[Triple]) -> list[str]:
     """Remember these facts as findings of this kind, and return their tags."""
     hashes = _hashes(kind, facts)
-    with FileLock(workspace.path / "reported.lock"):
+    # If nothing can be written here, the tags still serve.
+    with contextlib.suppress(OSError), FileLock(workspace.path / "reported.lock"):
         known = _remembered(workspace)
         if len(every := np.union1d(known, hashes)) > len(known):
             save_arrays(_file(workspace), {"hashes": every})

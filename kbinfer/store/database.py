@@ -1,7 +1,7 @@
 """A workspace's database, private or connected, seen through its scope."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ import neo4j
 
 from kbinfer.errors import StoreError
 from kbinfer.progress import Progress
+from kbinfer.store.lookup import Lookup
 from kbinfer.store.scope import ELEMENT_IDS, Keys, Scope
 from kbinfer.store.server import USER, Server
-from kbinfer.store.session import Address, Connection, quoted
+from kbinfer.store.session import Address, Connection
 from kbinfer.workspace import Workspace
 
 JOURNAL = "pending-load"
@@ -30,15 +31,6 @@ def miscount(written: int, wanted: int) -> StoreError:
         f"Neo4j found the entities of {written:,} rows, and not of {wanted:,}. Check that no other "
         "client is changing their keys, and run the command again."
     )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Yield every string in a query's parameters."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
 
 
 class Database:
@@ -93,7 +85,7 @@ class Database:
     def refresh(self) -> None:
         """Begin a command: read the scope again, and let go of a connection that has died."""
         self.__dict__.pop("scope", None)
-        self.__dict__.pop("_element_ids", None)
+        self.__dict__.pop("_lookup", None)
         if "connection" in self.__dict__ and not self.connection.is_current():
             self.close()
 
@@ -102,11 +94,8 @@ class Database:
             connection.close()
 
     @cached_property
-    def _element_ids(self) -> dict[str, str]:
-        """By id, the nodes whose keys, such as dates or lists, Cypher cannot get back from text."""
-        labels = "|".join(quoted(label) for label, keys in self.keys.items() if keys == Keys.OTHER)
-        query = f"MATCH (n:{labels}) RETURN {self.scope.id_of('n')}, elementId(n)"
-        return dict(map(tuple, self.connection.read(query)))
+    def _lookup(self) -> Lookup:
+        return Lookup(self.connection, self.scope)
 
     def _localised(
         self, query: str, names: Mapping[str, str] | None, parameters: dict[str, Any]
@@ -114,8 +103,7 @@ class Database:
         """Return the query for this scope, and add to `parameters` what that needs."""
         query = self.scope.localise(query, self.keys, names or {})
         if f"${ELEMENT_IDS}" in query:
-            wanted = self._element_ids.keys() & _texts(parameters)
-            parameters[ELEMENT_IDS] = {id_: self._element_ids[id_] for id_ in wanted}
+            parameters[ELEMENT_IDS] = self._lookup.element_ids(parameters, self.keys)
         return query
 
     def binding(self, node: str, id_: str) -> str:

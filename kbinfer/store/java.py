@@ -1,6 +1,7 @@
 """Neo4j Community as Java programs: its jars, fetched on first use, and how to run them."""
 
 import os
+import shlex
 from importlib import resources
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from kbinfer_loaders.download import cache_folder, download
 VERSION = "2026.08.1"
 _FOLDER = f"neo4j-{VERSION}"
 MIRROR = "KBINFER_MAVEN_MIRROR"
+OPTIONS = "KBINFER_JAVA_OPTIONS"
 SERVER = "org.neo4j.server.Neo4jCommunity"
 ADMIN = "org.neo4j.cli.AdminTool"
 _CENTRAL = "https://repo.maven.apache.org/maven2"
@@ -54,6 +56,7 @@ def command(main: str, flags: list[str], progress: Progress) -> list[str]:
         "-XX:+UseParallelGC",
         "-XX:-UsePerfData",
         *flags,
+        *shlex.split(os.environ.get(OPTIONS, "")),
         "-cp",
         str(library(progress) / "*"),
         main,

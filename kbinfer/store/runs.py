@@ -221,7 +221,9 @@ def choose(database: Database, wanted: str | None, force: bool) -> Run:
         remedy = "" if run.kind == "replace" else ", or add --force if that workspace is gone"
         raise InputError(f"Run {wanted} is another workspace's. Undo it there{remedy}.")
     if not own:
-        raise InputError("There is no run to undo in this workspace. `kbinfer infer` makes one.")
+        others = ", ".join(run.id for run in every(database) if run.status != "retired")
+        remedy = f"Other workspaces have: {others}" if others else "`kbinfer infer` makes one"
+        raise InputError(f"There is no run to undo in this workspace. {remedy}.")
     raise InputError(
         f"There is no run called {wanted}. The runs are: {', '.join(run.id for run in own)}."
     )

@@ -40,7 +40,7 @@ _PATTERNS = re.compile(
 
 #: How a run's id looks. An edge whose `run` looks so is kbinfer's, whichever workspace wrote it.
 _RUN_ID = "(infer|anomalies|communities|vectors)-[0-9]{8}-[0-9]{6}-[0-9a-f]{4}"
-#: The parameter that has the element ids of the wanted entities whose keys are `Keys.OTHER`.
+#: The parameter that has the element ids of the entities that a rewritten query looks up.
 ELEMENT_IDS = "kbinfer_element_ids"
 
 
@@ -61,6 +61,11 @@ def as_text(value: str) -> str:
     """Return Cypher for a property's value as text. A list's items are joined by commas."""
     items = f"reduce(text = '', item IN {value} | text + ',' + toStringOrNull(item))"
     return f"coalesce(toStringOrNull({value}), substring({items}, 1))"
+
+
+def key_values(text: str) -> str:
+    """Return Cypher for the text and the numbers that a key's text can stand for."""
+    return f"[{text}, toIntegerOrNull({text}), toFloatOrNull({text})]"
 
 
 def _text(value: str) -> str:
@@ -128,37 +133,17 @@ class Scope:
         """Return what stands before the key in the id of an entity with this label."""
         return "" if self.loaded else f"{label}:"
 
-    def id_of(self, node: str) -> str:
+    def id_of(self, node: str, keys: Mapping[str, Keys]) -> str:
         """Return Cypher for a node's id, which is null for a node that is no entity."""
-        cases = " ".join(
-            f"WHEN {node}:{quoted(label)} AND {key} IS NOT NULL "
-            f"THEN {_text(self.prefix(label))} + {as_text(key)}"
-            for label, own in self.labels.items()
-            for key in [f"{node}.{quoted(own['key'])}"]
-        )
-        return f"(CASE {cases} END)" if cases else "null"
-
-    def _lookup(self, node: str, id_: str, keys: Mapping[str, Keys], pasted: bool = False) -> str:
-        """Find a node by its id: through the index on its key, or else by its element id.
-
-        Cypher that is `pasted` has no element ids, and reads the whole label instead.
-        """
-        wanted, branches = f"wanted_{node}", []
+        cases = []
         for label, own in self.labels.items():
-            key = f"substring({wanted}, {len(self.prefix(label))})"
-            if keys.get(label) != Keys.OTHER:
-                values = f"[{key}, toIntegerOrNull({key}), toFloatOrNull({key})]"
-                found = f"({node}:{quoted(label)}) WHERE {node}.{quoted(own['key'])} IN {values}"
-            elif pasted:
-                found = f"({node}) WHERE {node}:{quoted(label)}"
-            else:
-                found = f"({node}) WHERE elementId({node}) = ${ELEMENT_IDS}[{wanted}]"
-            branches.append(
-                f"WITH 1 AS once WHERE {wanted} STARTS WITH {_text(self.prefix(label))} "
-                f"MATCH {found} AND {self.id_of(node)} = {wanted} RETURN {node}"
+            key = f"{node}.{quoted(own['key'])}"
+            text = as_text(key) if keys.get(label) == Keys.OTHER else f"toStringOrNull({key})"
+            cases.append(
+                f"WHEN {node}:{quoted(label)} AND {key} IS NOT NULL "
+                f"THEN {_text(self.prefix(label))} + {text}"
             )
-        union = " UNION ".join(branches) or f"MATCH ({node}) WHERE false RETURN {node}"
-        return f"WITH *, {id_} AS {wanted} CALL ({wanted}) {{ {union} }} WITH *"
+        return f"(CASE {' '.join(cases)} END)" if cases else "null"
 
     def _is_default(self, keys: Mapping[str, Keys]) -> bool:
         return self.loaded and keys.get("Entity", Keys.TEXT) == Keys.TEXT
@@ -167,7 +152,14 @@ class Scope:
         """Return Cypher for people to paste, which binds `node` to the entity with this id."""
         if self._is_default(keys):
             return f"MATCH ({node}:Entity {{id: {_text(id_)}}})"
-        return self._lookup(node, _text(id_), keys, pasted=True)
+        label = next((own for own in self.labels if id_.startswith(self.prefix(own))), None)
+        if label is None:  # the scope has lost the label since the model was trained
+            return f"MATCH ({node}) WHERE false"
+        key = f"{node}.{quoted(self.labels[label]['key'])}"
+        text = _text(id_.removeprefix(self.prefix(label)))
+        test = f"{as_text(key)} = {text}"
+        indexed = "" if keys.get(label) == Keys.OTHER else f"{key} IN {key_values(text)} AND "
+        return f"MATCH ({node}:{quoted(label)}) WHERE {indexed}{test}"
 
     def localise(self, query: str, keys: Mapping[str, Keys], names: Mapping[str, str]) -> str:
         """Rewrite a query that was written for the default scope. It must hold no user's text."""
@@ -180,11 +172,15 @@ class Scope:
             if match["comment"] or self._is_default(keys):
                 return match[0]
             if match["found"]:
-                return self._lookup(match["found"], match["id"], keys)
+                node, id_ = match["found"], match["id"]
+                return (
+                    f"MATCH ({node}) WHERE elementId({node}) = ${ELEMENT_IDS}[{id_}] "
+                    f"AND {self.id_of(node, keys)} = {id_} WITH *"
+                )
             return (
-                f"{self.id_of(match['tested'])} IS NOT NULL"
+                f"{self.id_of(match['tested'], keys)} IS NOT NULL"
                 if match["tested"]
-                else self.id_of(match["named"])
+                else self.id_of(match["named"], keys)
             )
 
         return _PATTERNS.sub(rewrite, query)

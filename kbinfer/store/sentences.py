@@ -18,7 +18,7 @@ CALL (subject, relation, object) {{
   RETURN CASE relation WHEN '{MENTION}' THEN object ELSE subject END AS token
 }}
 WITH i, '{TEXT}' + split(token, '/')[1] AS sentence
-MATCH (found:Entity {{id: sentence}})
+MATCH (found:`Entity` {{id: sentence}})  // quoted, since this id is always text
 RETURN i, found.text
 """
 

@@ -66,7 +66,7 @@ def _free_port(wanted: int) -> int | None:
 
 
 def _cause(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    lines = [line.strip() for line in output.splitlines() if line.strip("- \t")]
     causes = [line for line in lines if line.startswith("Caused by") or "ERROR" in line]
     return (causes or lines or ["no output"])[-1][:400]
 
