@@ -62,6 +62,18 @@ def test_every_type_of_key_is_read_and_written(own_server, fresh):
         base.review([("Date:2001-01-01", "ONLY", "Text:y", "true")])
 
 
+@pytest.mark.parametrize("own_server", ["5.26"], indirect=True)
+def test_whole_numbers_are_found_whether_stored_as_integers_or_floats(own_server, fresh):
+    (uri, admin), base = own_server, fresh[1]
+    admin.cypher("CREATE CONSTRAINT FOR (n:N) REQUIRE n.key IS UNIQUE", write=True)
+    admin.cypher(
+        "UNWIND range(1, 300) AS i CREATE (:N {key: i})-[:r]->(:N {key: -1.0 * i})", write=True
+    )
+    base.connect(uri, allow_writes=True)
+    facts = [(f"N:-{i}.0", "r", f"N:{i}") for i in range(1, 301)]
+    assert runs.write(base._database, "infer", "", findings_of(facts), ["r"])[1] == 300
+
+
 def test_entities_with_integer_ids_get_findings_decisions_and_loads(own_server, tmp_path):
     (uri, admin), notes = own_server, Notes()
     with KnowledgeBase(tmp_path / "workspace", progress=notes) as base:

@@ -13,7 +13,7 @@ from kbinfer.progress import Progress
 from kbinfer.store.lookup import Lookup
 from kbinfer.store.scope import ELEMENT_IDS, Keys, Scope
 from kbinfer.store.server import USER, Server
-from kbinfer.store.session import Address, Connection
+from kbinfer.store.session import Address, Connection, is_out_of_order
 from kbinfer.workspace import Workspace
 
 JOURNAL = "pending-load"
@@ -69,13 +69,23 @@ class Database:
         if chosen := self.connected:
             address = Address(chosen["uri"], chosen["user"], chosen["database"])
             return self.reach(address, chosen["allow_writes"])
+        try:
+            return self._private_connection()
+        except StoreError as error:
+            if not is_out_of_order(error.__cause__):
+                raise
+        self.progress.note("Neo4j's database has failed, so the server is started again.")
+        self.server.stop()
+        return self._private_connection()
+
+    def _private_connection(self) -> Connection:
         address = Address(self.server.start()["uri"], USER, "neo4j")
         return Connection(
             address,
             self.server.password(),
             writable=True,
             progress=self.progress,
-            may_recover=lambda: self.server.status()["running"],
+            is_running=lambda: self.server.status()["running"],
         )
 
     @property

@@ -7,7 +7,7 @@ for each label, which Neo4j would take long to plan.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kbinfer.store.scope import Keys, Scope, as_text, key_values
+from kbinfer.store.scope import Keys, Scope, as_text, key_values, stored_value
 from kbinfer.store.session import Connection, quoted
 
 
@@ -39,13 +39,13 @@ class Lookup:
 
     def _find(self, label: str, texts: list[str], keys: Keys | None) -> None:
         """Use the index for text and numbers. No other key can be made again from its text."""
-        key = f"n.{quoted(self._scope.labels[label]['key'])}"
+        key = self._scope.labels[label]["key"]
         values = f"UNWIND $texts AS text UNWIND {key_values('text')} AS value"
         query = f"CALL () {{ {values} RETURN collect(value) AS values }} MATCH (n:{quoted(label)})"
         if keys == Keys.OTHER and label not in self._scanned:
             self._scanned.add(label)
         else:
-            query += f" WHERE {key} IN values"
-        query += f" RETURN $prefix + {as_text(key)}, elementId(n)"
+            query += f" WHERE n.{quoted(key)} IN values"
+        query += f" RETURN $prefix + {as_text(stored_value('n', key))}, elementId(n)"
         rows = self._connection.read(query, texts=texts, prefix=self._scope.prefix(label))
         self._found.update(map(tuple, rows))

@@ -68,6 +68,14 @@ def key_values(text: str) -> str:
     return f"[{text}, toIntegerOrNull({text}), toFloatOrNull({text})]"
 
 
+def stored_value(node: str, key: str) -> str:
+    """Return Cypher for a property as it is stored, and not as an index was asked for it.
+
+    After a seek for both 80 and 80.0, Neo4j 5.26 may give either as the property's value.
+    """
+    return f"properties({node})[{_text(key)}]"
+
+
 def _text(value: str) -> str:
     return json.dumps(value)  # JSON's escapes are Cypher's too
 
@@ -155,11 +163,11 @@ class Scope:
         label = next((own for own in self.labels if id_.startswith(self.prefix(own))), None)
         if label is None:  # the scope has lost the label since the model was trained
             return f"MATCH ({node}) WHERE false"
-        key = f"{node}.{quoted(self.labels[label]['key'])}"
-        text = _text(id_.removeprefix(self.prefix(label)))
-        test = f"{as_text(key)} = {text}"
-        indexed = "" if keys.get(label) == Keys.OTHER else f"{key} IN {key_values(text)} AND "
-        return f"MATCH ({node}:{quoted(label)}) WHERE {indexed}{test}"
+        key, text = self.labels[label]["key"], _text(id_.removeprefix(self.prefix(label)))
+        tests = [f"{as_text(stored_value(node, key))} = {text}"]
+        if keys.get(label) != Keys.OTHER:
+            tests.insert(0, f"{node}.{quoted(key)} IN {key_values(text)}")
+        return f"MATCH ({node}:{quoted(label)}) WHERE {' AND '.join(tests)}"
 
     def localise(self, query: str, keys: Mapping[str, Keys], names: Mapping[str, str]) -> str:
         """Rewrite a query that was written for the default scope. It must hold no user's text."""

@@ -40,6 +40,11 @@ def quoted(name: str) -> str:
     return "`" + name.replace("\\", "\\u005C").replace("`", "``") + "`"
 
 
+def is_out_of_order(error: BaseException | None) -> bool:
+    """Return whether a server answers, but its database has failed, as after a full disk."""
+    return isinstance(error, exceptions.DatabaseError | exceptions.DatabaseUnavailable)
+
+
 def _root(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
@@ -62,8 +67,8 @@ def _plain(value: Any) -> Any:
 class Connection:
     """A connection that is not `writable` sends read transactions only.
 
-    `patience` is how many seconds a server may take over its handshake. `may_recover` says
-    whether it is worth waiting for a server that has stopped answering.
+    `patience` is how many seconds a server may take over its handshake. `is_running` is given for a
+    private server, which nobody else will bring back if it has failed.
     """
 
     def __init__(
@@ -73,10 +78,10 @@ class Connection:
         writable: bool,
         patience: float = 60,
         progress: Progress = SILENT,
-        may_recover: Callable[[], bool] = lambda: True,
+        is_running: Callable[[], bool] | None = None,
     ) -> None:
         self.address, self.writable = address, writable
-        self._progress, self._may_recover = progress, may_recover
+        self._progress, self._is_running = progress, is_running
         self._reached, self._bookmarks = False, neo4j.GraphDatabase.bookmark_manager()
         try:
             self._driver = neo4j.GraphDatabase.driver(
@@ -164,9 +169,9 @@ class Connection:
     def _is_passing(self, error: BaseException) -> bool:
         """A commit of unknown outcome is not tried again, nor an address that never worked."""
         if isinstance(error, exceptions.Neo4jError):
-            return error.is_retryable()
+            return error.is_retryable() and not (self._is_running and is_out_of_order(error))
         lost = isinstance(error, exceptions.DriverError) and error.is_retryable()
-        return lost and self._reached and self._may_recover()
+        return lost and self._reached and (self._is_running is None or self._is_running())
 
     def _before_retry(self, state: tenacity.RetryCallState) -> None:
         error = state.outcome and state.outcome.exception()
