@@ -166,27 +166,27 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["infer", "--min-probability", "0.0001"],
-        ["train", "--effort", "quick"],
-        ["load", "more.tsv"],
-    ],
-    ids=lambda a: a[0],
-)
-def test_a_full_disk_loses_nothing(trained_template, small_disk, tmp_path, arguments):
+def test_a_full_disk_loses_nothing(trained_template, small_disk, tmp_path):
     path = shutil.copytree(trained_template, small_disk / "workspace")
     (tmp_path / "more.tsv").write_text("".join(f"a{i}\tr\tb{i}\n" for i in range(50_000)))
     with KnowledgeBase(path) as base:
         before = stored_triples(base)
-        base.status()
-        (small_disk / "filler").write_bytes(bytes(psutil.disk_usage(small_disk).free - 300_000))
-        done = subprocess.run(
-            command(path, *arguments), cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 1
-        assert "disk" in done.stderr
-        (small_disk / "filler").unlink()
-        assert_whole(base, before)
+        for line, then_stop in (
+            ("load more.tsv", False),
+            ("train --model pra --effort quick -r speaks", False),
+            ("infer --min-probability 0.0001", False),
+            ("infer --min-probability 0.0001", True),  # the server garbles its log as it stops
+        ):
+            base.status()
+            room = 300_000 if line.startswith("infer") else 50_000
+            (small_disk / "filler").write_bytes(bytes(psutil.disk_usage(small_disk).free - room))
+            done = subprocess.run(
+                command(path, *line.split()), cwd=tmp_path, capture_output=True, text=True
+            )
+            assert done.returncode == 1
+            assert "disk" in done.stderr
+            (small_disk / "filler").unlink()
+            if then_stop:
+                base.stop()
+            assert_whole(base, before)
         assert base.infer().count > 0

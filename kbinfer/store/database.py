@@ -75,7 +75,7 @@ class Database:
             if not is_out_of_order(error.__cause__):
                 raise
         self.progress.note("Neo4j's database has failed, so the server is started again.")
-        self.server.stop()
+        self.server.stop(gently=False)  # in stopping, it would garble its transaction log
         return self._private_connection()
 
     def _private_connection(self) -> Connection:

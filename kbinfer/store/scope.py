@@ -71,9 +71,10 @@ def key_values(text: str) -> str:
 def stored_value(node: str, key: str) -> str:
     """Return Cypher for a property as it is stored, and not as an index was asked for it.
 
-    After a seek for both 80 and 80.0, Neo4j 5.26 may give either as the property's value.
+    After a seek for both 80 and 80.0, Neo4j 5.26 may give either as the property's value. It
+    remembers that by variable, so another variable gets the stored value.
     """
-    return f"properties({node})[{_text(key)}]"
+    return f"[same IN [{node}] | same.{quoted(key)}][0]"
 
 
 def _text(value: str) -> str:

@@ -26,6 +26,8 @@ _TRIES = 3
 _NO_OPTIMISER = "-XX:TieredStopAtLevel=1"
 _SMALL_STORE = 32 << 20  # bytes; below this, Java's optimiser costs more than it saves
 _STARTED = "Started."
+#: Neo4j names this setting when it cannot read its transaction log to the end.
+_STRICT_RECOVERY = "internal.dbms.tx_log.fail_on_corrupted_log_files"
 _CONFIGURATION = """\
 # kbinfer writes this file anew at each start.
 server.default_listen_address={host}
@@ -130,13 +132,13 @@ class Server:
         files = self.data.glob("databases/neo4j/*")
         return sum(file.stat().st_size for file in files if file.is_file())
 
-    def configure(self, folder: str, data: Path, port: int) -> Path:
+    def configure(self, folder: str, data: Path, port: int, extra: str = "") -> Path:
         conf = self.home / folder
         conf.mkdir(parents=True, exist_ok=True)
         cache = _sizes(self._stored())[1]
         write_text(
             conf / "neo4j.conf",
-            _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache),
+            _CONFIGURATION.format(host=_HOST, port=port, data=data.name, cache=cache) + extra,
         )
         return conf
 
@@ -182,17 +184,12 @@ class Server:
             java.library(self._progress)
             with self._progress.task("Starting Neo4j"):
                 self._prepare()
-                for _ in range(_TRIES):  # another program can take the port before Java binds it
-                    if self._launch(port):
-                        break
-                else:
-                    cause = _cause(self._log.read_text(errors="replace"))
-                    raise StoreError(f"Neo4j did not start: {cause}. Its log is {self._log}.")
+                self._launch_and_recover(port)
             status = self.status()
             self._progress.note(f"Neo4j is running at {status['uri']}, until `kbinfer db stop`.")
             return status
 
-    def stop(self) -> int:
+    def stop(self, gently: bool = True) -> int:
         """Stop this folder's server, also if the folder has moved. Return how many there were.
 
         A server whose folder has moved is killed, since in stopping it would write to the old
@@ -202,7 +199,7 @@ class Server:
             running = self._running()
             servers = [own for own in self._here() if own.role == "server"]
             for own in servers:
-                processes.end(own.process, gently=own == running)
+                processes.end(own.process, gently=gently and own == running)
             return len(servers)
 
     def _prepare(self) -> None:
@@ -222,7 +219,28 @@ class Server:
         self.password()
         self.admin(data, ["dbms", "set-initial-password", f"@../{self.password_file.name}"])
 
-    def _launch(self, wanted: int | None) -> bool:
+    def _launch_and_recover(self, port: int | None) -> None:
+        """A server that is stopped after its disk was full leaves half a transaction in its log,
+        with other bytes behind it. The next one opens no database until that is cut off."""
+        details = self.home / "logs" / "debug.log"
+        known = details.stat().st_size if details.exists() else 0
+        self._launch(port)
+        logged = details.read_bytes()
+        if f"{_STRICT_RECOVERY}=false'".encode() in logged[known * (len(logged) >= known) :]:
+            self.stop(gently=False)
+            self._launch(port, f"{_STRICT_RECOVERY}=false\n")
+            self._progress.note(
+                "Neo4j's transaction log had an unreadable end, as a full disk leaves it. The "
+                "store is as it was after the last transaction before that."
+            )
+
+    def _launch(self, port: int | None, extra: str = "") -> None:
+        # Another program can take the port before Java binds it.
+        if not any(self._try_launch(port, extra) for _ in range(_TRIES)):
+            cause = _cause(self._log.read_text(errors="replace"))
+            raise StoreError(f"Neo4j did not start: {cause}. Its log is {self._log}.")
+
+    def _try_launch(self, wanted: int | None, extra: str) -> bool:
         settings = self._workspace.settings()
         kept = settings.get("port")
         port = _free_port(wanted or kept or 0)
@@ -232,7 +250,7 @@ class Server:
             port = _free_port(0) or 0
             self._progress.note(f"Port {kept} is taken, so Neo4j moves to port {port}.")
         self._workspace.update(port=port)
-        conf = self.configure("conf", self.data, port)
+        conf = self.configure("conf", self.data, port, extra)
         flags = [
             processes.mark("server", settings["id"], port, self.home),
             f"-Xmx{_sizes(self._stored())[0]}m",
