@@ -97,7 +97,7 @@ def test_anomalies_as_table_json_and_edges(trained, base):
     )
 
 
-def test_evaluate_each_task(trained, base, withheld, given, tmp_path):
+def test_evaluate_each_task(trained, base, withheld, given, world, tmp_path):
     withheld.write_csv(tmp_path / "test.csv")
     result = cli_json(trained[0], "evaluate", "--test", tmp_path / "test.csv")
     assert (
@@ -111,6 +111,7 @@ def test_evaluate_each_task(trained, base, withheld, given, tmp_path):
     false = withheld.with_columns(pl.col("object").shuffle(0).over("relation")).join(
         pl.concat([given, withheld]), TRIPLE, how="anti"
     )
+    false = pl.concat([false, given.join(world.edges, TRIPLE, how="anti").sort(TRIPLE)])
     labelled = pl.concat([withheld.with_columns(label=True), false.with_columns(label=False)])
     checked = base.evaluate("triple", test=labelled[::2], valid=labelled[1::2])
     assert checked["accuracy"] > 0.85

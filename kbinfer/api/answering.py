@@ -106,7 +106,7 @@ def _review_reason(decision: Decision) -> str:
 def _as_decided(table: pl.DataFrame, view: View, reasons: bool) -> pl.DataFrame:
     """Let a person's decision on a fact stand in place of the model's opinion of it."""
     asked = set(table.select(PARTS).iter_rows()) if view.decided else set()
-    decided = [decision for decision in view.decided if fact_of(decision) in asked]
+    decided = [view.decided[fact] for fact in asked & view.decided.keys()]
     if not decided:
         return table
     changes = pl.DataFrame(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from kbinfer.parallel import Workers
 from kbinfer.progress import Progress
 from kbinfer.store import decisions, repair, sentences, snapshot
 from kbinfer.store.database import Database
+from kbinfer.store.decisions import Decision
+from kbinfer.store.findings import Triple
 from kbinfer.tasks.naming import Directory
 
 if TYPE_CHECKING:
@@ -32,22 +35,31 @@ class View:
     stamp: dict[str, object]
     file: str | None  # the version of the snapshot's file, which `stored` may be mapped from
     stored: Graph
-    decided: list[dict[str, Any]]
+    decided: dict[Triple, Decision]
     reasoners: dict[str, tuple[object, Reasoner, Directory]] = field(default_factory=dict)
     recommenders: dict[str, Any] = field(default_factory=dict)
+    _judged: WeakKeyDictionary[Graph, dict[tuple[bool, ...], np.ndarray]] = field(
+        default_factory=WeakKeyDictionary
+    )
 
     def judged(self, graph: Graph, *holds: bool) -> np.ndarray:
         """Return the facts that were judged so, as `graph` numbers them."""
-        chosen = [decisions.fact_of(own) for own in self.decided if own["holds"] in holds]
-        if not chosen:
-            return graph.facts[:0]
-        facts = graph.encode_rows(chosen)
-        return facts[(facts >= 0).all(1)]
+        known = self._judged.setdefault(graph, {})
+        if holds not in known:
+            chosen = [fact for fact, decision in self.decided.items() if decision["holds"] in holds]
+            facts = graph.encode_rows(chosen)
+            known[holds] = facts[(facts >= 0).all(1)]
+        return known[holds]
 
     @cached_property
     def refuted(self) -> np.ndarray:
         """The mask of the stored facts that were judged false."""
         return self.stored.mask(self.judged(self.stored, False))
+
+    @cached_property
+    def refuted_triples(self) -> list[Triple]:
+        facts = self.judged(self.stored, False)
+        return list(zip(*self.stored.decode(facts[self.stored.has(facts)]), strict=True))
 
     @cached_property
     def graph(self) -> Graph:
@@ -86,8 +98,7 @@ class Context:
         """Return the stored evidence as a path source, numbered as `graph` is."""
         from kbinfer.store.traversals import CypherPaths
 
-        refuted = view.stored.decode(view.judged(view.stored, False))
-        return CypherPaths(self.database, graph, zip(*refuted, strict=True))
+        return CypherPaths(self.database, graph, view.refuted_triples)
 
     @property
     def progress(self) -> Progress:
@@ -105,7 +116,7 @@ class Context:
             stored = None if self._refresh else snapshot.saved(database, stamp)
             if repair.before_reading(database, changed=stored is None) or stored is None:
                 stamp, stored = snapshot.stamp(database), snapshot.current(database, self._refresh)
-            self._view = View(stamp, file_version(file), stored, decisions.listed(database))
+            self._view = View(stamp, file_version(file), stored, decisions.current(database))
             self._refresh = False
         if not (len(self._view.stored.facts) or allow_empty):
             remedy = (

@@ -136,17 +136,19 @@ def _learned_count(context: Context, name: ModelName, model: Model, triples: Tri
     )
 
 
-def _require_unseen(
-    context: Context, name: ModelName, model: Model, graph: Graph, test: Source, triples: Triples
-) -> None:
-    """Refuse test facts that the graph holds, or that the model has learned from an earlier one."""
-    facts = graph.encode(*triples)
-    if not (facts >= 0).all(1).any():
+def _require_relevant(graph: Graph, test: Source, triples: Triples) -> None:
+    if not (graph.encode(*triples) >= 0).all(1).any():
         raise InputError(
             f"{origin_of(test)}: no row is about this graph's entities and relations. "
             "Give ids, as subject, relation, object."
         )
-    if stored := int(graph.has(facts).sum()):
+
+
+def _require_unseen(
+    context: Context, name: ModelName, model: Model, graph: Graph, test: Source, triples: Triples
+) -> None:
+    """Refuse true facts that the graph holds, or that the model learned from an earlier one."""
+    if stored := int(graph.has(graph.encode(*triples)).sum()):
         raise InputError(
             f"{origin_of(test)}: {stored:,} of its facts are in the graph, so the result "
             "would be too good. Give facts that were not loaded."
@@ -174,6 +176,7 @@ def evaluate_missing(
         model, graph, triples = _temporary(context, fit, name, options, files)
     else:
         model, triples = context.model(name), files.triples(test)
+        _require_relevant(graph, test, triples)
         _require_unseen(context, name, model, graph, test, triples)
     reasoner = model.on(widened(graph, triples, *true))
     if task == Task.LINK:
@@ -228,7 +231,9 @@ def evaluate_triple(context: Context, name: ModelName, files: Files) -> dict[str
         return Labelled(reasoner.graph.encode(*_columns(table)), table["label"].to_numpy())
 
     tested, examples = _labelled(test, files.encoding), None
-    _require_unseen(context, name, reasoner.model, reasoner.graph, test, _columns(tested))
+    _require_relevant(reasoner.graph, test, _columns(tested))
+    true = _columns(tested.filter("label"))  # a false one that was learned only makes it harder
+    _require_unseen(context, name, reasoner.model, reasoner.graph, test, true)
     if valid is not None and not (isinstance(valid, str) and valid == NONE):
         apart = _labelled(valid, files.encoding).join(
             tested, EDGE_COLUMNS, "anti", maintain_order="left"

@@ -89,10 +89,9 @@ def _cases(context: Context, view: View, rows: list[dict[str, Any]]) -> list[Cas
         context.database, [fact_of(row) for row in rows if not row["finding"]]
     )
     remembered = reported.remembered_kinds(context.database.workspace, facts)
-    current = {fact_of(decision): decision for decision in view.decided}
     cases = []
     for i, (fact, stored) in enumerate(zip(facts, view.stored.has(numbers).tolist(), strict=True)):
-        kinds, earlier = remembered[i] | written.get(fact, set()), current.get(fact)
+        kinds, earlier = remembered[i] | written.get(fact, set()), view.decided.get(fact)
         if earlier and earlier["kind"] != _STATED:
             kinds.add(earlier["kind"])
         cases.append(Case(rows[i], numbers[i], stored, kinds, earlier))

@@ -19,4 +19,4 @@ def writer(context: Context, write: bool, kind: str) -> Iterator[None]:
         yield
         after = context.view()  # spares the next command the new snapshot
         if after.decided != before.decided:  # in another workspace, while this one worked
-            decisions.settle_findings(context.database, after.decided, after.stored)
+            decisions.settle_findings(context.database, after.decided.values(), after.stored)

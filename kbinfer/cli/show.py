@@ -1,5 +1,6 @@
 """Each command's result, for people."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -189,6 +190,7 @@ def demo(result: Result) -> None:
     )
     findings(result["most_doubtful"])
     on_path = Path(shutil.which("kbinfer") or "").parent == Path(sys.executable).parent
+    on_path &= "UV_RUN_RECURSION_DEPTH" not in os.environ  # or PATH is not the shell's own
     program = ["kbinfer"] if on_path else [sys.executable, "-m", "kbinfer"]
     say()
     say("The demo's server is stopped. This starts it again, and queries the results:")

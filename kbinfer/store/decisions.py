@@ -5,8 +5,7 @@ saved in one transaction, marked `pending`, and then acted on in steps that can 
 """
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,19 +23,24 @@ PROPERTIES = (*PARTS, "decision", "holds", "suspect", "kind", "by", "at", "comme
 _MARKS = ("pending", "unplaced")
 _BATCH = 5000
 _ENDS = """
-UNWIND $pairs AS pair
-MATCH (s:Entity {id: pair[0]})
-MATCH (o:Entity {id: pair[1]})
+UNWIND $facts AS fact
+MATCH (s:Entity {id: fact[0]})
+MATCH (o:Entity {id: fact[2]})
 """
-_MADE = _ENDS + "MATCH (s)-[r:TYPE]->(o) WHERE r.origin = $origin "
+_MADE = _ENDS + "MATCH (s)-[r]->(o) WHERE type(r) = fact[1] AND r.origin = $origin "
+_MAKE = """
+WITH fact, s, o, NOT EXISTS { (s)-[r]->(o) WHERE type(r) = fact[1] } AS absent
+CALL (fact, s, o, absent) { WITH s WHERE absent CREATE (s)-[:$(fact[1]) {origin: $origin}]->(o) }
+RETURN fact, absent
+"""
 _NODES = "MATCH (d:KbinferDecision|KbinferPastDecision) WHERE d.holds IS NOT NULL "
-_STORE = """
-CALL () {
-  MATCH (d:KbinferDecision)
-  WHERE [d.subject, d.relation, d.object] IN $facts
-    AND NOT [d.subject, d.relation, d.object, d.at] IN $current
+#: A decision's fact as one text, by which a map finds it at once. A list would be searched.
+_JOINED = r"d.subject + '\u0000' + d.relation + '\u0000' + d.object"
+_STORE = f"""
+CALL () {{
+  MATCH (d:KbinferDecision) WHERE $latest[{_JOINED}] <> d.at
   REMOVE d:KbinferDecision, d.pending, d.unplaced SET d:KbinferPastDecision
-}
+}}
 FOREACH (decision IN $new | CREATE (d:KbinferDecision) SET d = decision, d.pending = $workspace)
 FOREACH (decision IN $past | CREATE (d:KbinferPastDecision) SET d = decision)
 """
@@ -56,11 +60,11 @@ def _whole(node: Decision) -> Decision:
     return {key: node.get(key) for key in PROPERTIES} | {"kind": kind}
 
 
-def listed(database: Database) -> list[Decision]:
+def current(database: Database) -> dict[Triple, Decision]:
     """Return each fact's current decision. `holds` says whether the fact was judged true."""
     query = "MATCH (d:KbinferDecision) WHERE d.holds IS NOT NULL RETURN collect(properties(d))"
     nodes = sorted(database.read(query)[0][0], key=lambda node: node["at"])
-    return list({fact_of(node): _whole(node) for node in nodes}.values())
+    return {fact_of(node): _whole(node) for node in nodes}
 
 
 def history(database: Database) -> list[Decision]:
@@ -77,12 +81,11 @@ def is_annotated(database: Database) -> bool:
     return bool(database.read(query))
 
 
-def _store(database: Database, current: list[Decision], new: list[Decision]) -> None:
-    """Create the `new` nodes, and let `current` supersede any other decisions on their facts."""
+def _store(database: Database, latest: list[Decision], new: list[Decision]) -> None:
+    """Create the `new` nodes, and let `latest` supersede any other decisions on their facts."""
     database.write(
         _STORE,
-        facts=[fact_of(decision) for decision in current],
-        current=[_key(decision) for decision in current],
+        latest={"\0".join(fact_of(decision)): decision["at"] for decision in latest},
         new=[_whole(decision) for decision in new if not decision.get("superseded")],
         past=[_whole(decision) for decision in new if decision.get("superseded")],
         workspace=database.workspace.id,
@@ -100,35 +103,26 @@ def record(database: Database, decisions: list[Decision], graph: Graph) -> list[
 def carry_over(database: Database, decisions: list[Decision]) -> None:
     """Save those of another store's `history` that this one lacks. They are left pending."""
     known = {_key(decision) for decision in history(database)}
-    current = [decision for decision in decisions if not decision.get("superseded")]
-    _store(database, current, [decision for decision in decisions if _key(decision) not in known])
+    latest = [decision for decision in decisions if not decision.get("superseded")]
+    _store(database, latest, [decision for decision in decisions if _key(decision) not in known])
 
 
-def _for_each(
-    database: Database, query: str, facts: Iterable[Triple], write: bool
-) -> Iterator[Any]:
-    """Run a query on the pairs of each relation, and yield its rows with the relation in front."""
-    pairs = defaultdict(list)
-    for subject, relation, object_ in facts:
-        pairs[relation].append((subject, object_))
-    run = database.write if write else database.read
-    for relation, own in pairs.items():
-        for batch in itertools.batched(own, _BATCH, strict=False):
-            for record in run(query, {"TYPE": relation}, pairs=batch, origin=ORIGIN):
-                yield relation, *record
+def _in_batches(run: Callable[..., list[Any]], query: str, facts: Iterable[Triple]) -> list[Any]:
+    batches = itertools.batched(facts, _BATCH, strict=False)
+    return [row for batch in batches for row in run(query, facts=batch, origin=ORIGIN)]
 
 
 def made_facts(database: Database) -> list[Triple]:
     """Return the facts that are in the graph only because of a decision."""
-    rows = _for_each(database, _MADE + "RETURN pair", map(fact_of, listed(database)), write=False)
-    return [(subject, relation, object_) for relation, (subject, object_) in rows]
+    rows = _in_batches(database.read, _MADE + "RETURN fact", current(database))
+    return [tuple(fact) for (fact,) in rows]
 
 
 def hand_over(database: Database, loaded: Graph) -> None:
     """Let the facts that a load states count as loaded, though a decision made them first."""
     made = made_facts(database)
     stated = itertools.compress(made, loaded.has(loaded.encode_rows(made)))
-    list(_for_each(database, _MADE + "REMOVE r.origin", stated, write=True))
+    _in_batches(database.write, _MADE + "REMOVE r.origin", stated)
 
 
 def retry_unplaced(database: Database) -> None:
@@ -137,7 +131,7 @@ def retry_unplaced(database: Database) -> None:
     database.write(query, workspace=database.workspace.id)
 
 
-def settle_findings(database: Database, decisions: list[Decision], graph: Graph) -> None:
+def settle_findings(database: Database, decisions: Collection[Decision], graph: Graph) -> None:
     """Retire the findings that these decisions answer, or take the ground from."""
     for holds in (True, False):
         if facts := [fact_of(decision) for decision in decisions if decision["holds"] == holds]:
@@ -157,21 +151,14 @@ def apply_pending(database: Database, graph: Graph | None = None) -> tuple[int, 
     if not pending:
         return 0, []
     settle_findings(database, pending, graph or snapshot.current(database))
-    true, false = ([fact_of(d) for d in pending if d["holds"] == holds] for holds in (True, False))
+    verdicts = {fact_of(decision): decision["holds"] for decision in pending}
+    true = [fact for fact, holds in verdicts.items() if holds]
+    false = [fact for fact, holds in verdicts.items() if not holds]
     unchanged = f"NOT {results.has_others('r', ('origin',))}"
-    list(_for_each(database, f"{_MADE} AND {unchanged} DELETE r", false, write=True))
-    create = """
-        WITH pair, s, o, NOT EXISTS { (s)-[:TYPE]->(o) } AS absent
-        MERGE (s)-[r:TYPE]->(o) ON CREATE SET r.origin = $origin RETURN pair, absent
-    """
-    placed = {
-        (subject, relation, object_): added
-        for relation, (subject, object_), added in _for_each(database, _ENDS + create, true, True)
-    }
+    _in_batches(database.write, f"{_MADE} AND {unchanged} DELETE r", false)
+    placed = {tuple(fact): new for fact, new in _in_batches(database.write, _ENDS + _MAKE, true)}
     unplaced = [fact for fact in true if fact not in placed]
-    done = """
-        SET d.unplaced = CASE WHEN [d.subject, d.relation, d.object] IN $unplaced THEN true END
-        REMOVE d.pending
-    """
-    database.write(own + done, workspace=workspace, unplaced=unplaced)
+    marks = dict.fromkeys(map("\0".join, unplaced), True)
+    done = f"SET d.unplaced = $marks[{_JOINED}] REMOVE d.pending"
+    database.write(own + done, workspace=workspace, marks=marks)
     return sum(placed.values()), unplaced

@@ -108,32 +108,41 @@ def _wordings(graph: Graph, facts: list[Triple]) -> set[Triple]:
     }
 
 
-def strike_reasons(database: Database, graph: Graph, refuted: list[Triple]) -> None:
-    """Strike out the reasons that cite these facts. A finding goes with its first reason."""
-    wordings = _wordings(graph, refuted)
+def _strike(database: Database, run: Run, wordings: set[Triple]) -> int:
+    """Strike out a run's reasons that have these wordings. Return how many findings went too."""
     subjects = list({subject for subject, _, _ in wordings})
     query = f"""
         MATCH ()-[r:TYPE]->() WHERE r.run = $run AND ($subjects IS NULL
           OR any(reason IN r.reasons WHERE any(name IN $subjects WHERE reason CONTAINS name)))
-        RETURN elementId(r), r.reasons, r.{RETIRED} IS NULL
+        RETURN elementId(r), coalesce(r.reasons, []), r.{RETIRED} IS NULL
     """
+    searched = subjects if len(subjects) <= _FEW_NAMES else None
+    unfounded, struck = [], []
+    for edge, reasons, live in database.read(query, run.names, run=run.id, subjects=searched):
+        sound = [reason for reason in reasons if wordings.isdisjoint(cited(reason))]
+        if sound != reasons:
+            struck.append((edge, sound))
+        if live and sound[:1] != reasons[:1]:
+            unfounded.append(edge)
+    _retire(database, run, unfounded)
     strike = """
         UNWIND $rows AS row MATCH ()-[r:TYPE]->() WHERE elementId(r) = row[0] AND r.run = $run
         SET r.reasons = row[1]
     """
-    searched, withdrawn = subjects if len(subjects) <= _FEW_NAMES else None, 0
-    for run in _runs(database, "complete", "retired"):
-        unfounded, struck = [], []
-        for edge, reasons, live in database.read(query, run.names, run=run.id, subjects=searched):
-            sound = [reason for reason in reasons or () if wordings.isdisjoint(cited(reason))]
-            if len(sound) < len(reasons or ()):
-                struck.append((edge, sound))
-                unfounded += [edge] * (live and sound[:1] != reasons[:1])
-        _retire(database, run, unfounded)
-        for batch in itertools.batched(struck, _BATCH, strict=False):
-            database.write(strike, run.names, run=run.id, rows=batch)
-        withdrawn += len(unfounded)
-    if withdrawn:
+    for batch in itertools.batched(struck, _BATCH, strict=False):
+        database.write(strike, run.names, run=run.id, rows=batch)
+    return len(unfounded)
+
+
+def strike_reasons(database: Database, graph: Graph, refuted: list[Triple]) -> None:
+    """Strike out the reasons that cite these facts. A finding goes with its first reason.
+
+    An inference cites only stored facts. A doubt may also cite a missing one, as the better fact.
+    """
+    stored = list(itertools.compress(refuted, graph.has(graph.encode_rows(refuted))))
+    wordings = {"infer": _wordings(graph, stored), "anomalies": _wordings(graph, refuted)}
+    citing = (run for run in _runs(database, "complete", "retired") if wordings[run.kind])
+    if withdrawn := sum(_strike(database, run, wordings[run.kind]) for run in citing):
         database.progress.note(
             f"Withdrew {withdrawn:,} finding(s) that rested on a fact judged false. "
             "`kbinfer infer` and `kbinfer anomalies --write` would weigh them again."

@@ -7,11 +7,12 @@ import numpy as np
 from kbinfer.graph import Graph
 from kbinfer.models.base import Options, Reasoner
 from kbinfer.models.registry import fit_doubter
-from kbinfer.options import ErrorKind
+from kbinfer.options import ERROR_RATE, ErrorKind
 from kbinfer.progress import Progress
 from kbinfer.tasks.anomalies import most_doubtful
 from kbinfer.tasks.asking import absent_probability
 from kbinfer.tasks.planting import plant
+from kbinfer.tasks.predict import stored_probability
 
 _PLANTED = 0.05
 _PULL = 3.0  # of a relation's weights towards the common ones
@@ -97,7 +98,9 @@ def evaluate_triples(
             weights[relation] = _logistic(x[own], valid.true[own], common)
     relation, x = test.facts[:, 1], _evidence(reasoner, test.facts, threads)
     right = ((x * weights[relation]).sum(1) > 0) == test.true
-    predicted = (_is_answerable(reasoner, test.facts) & (x[:, 2] >= 0)) == test.true
+    as_stored = stored_probability(np.exp(-x[:, 1]), ERROR_RATE) >= 0.5
+    called = np.where(reasoner.graph.has(test.facts), as_stored, x[:, 2] >= 0)
+    predicted = (called & _is_answerable(reasoner, test.facts)) == test.true
     per_relation = {
         relations[r]: {
             "accuracy": float(right[relation == r].mean()),
