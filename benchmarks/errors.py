@@ -24,13 +24,15 @@ for name in options.planted:
             for own in found.json()["errors"].values()
         ),
     )
-header("Set", "True-or-false accuracy", "Link MRR")
+header("Set", "True-or-false accuracy", "Of predict alone", "Link MRR")
 for name in options.triples:
     with workspace() as path:
         kbinfer(path, "load", name)
         kbinfer(path, "train")
+        checked = kbinfer(path, "evaluate", "--task", "triple").json()
         row(
             name,
-            kbinfer(path, "evaluate", "--task", "triple").json()["accuracy"],
+            checked["accuracy"],
+            checked["predict_accuracy"],
             kbinfer(path, "evaluate").json()["mrr"],
         )

@@ -130,8 +130,9 @@ def test_names_properties_replace_and_undo(fresh, tmp_path):
     assert "short" in (path / "rejected.tsv").read_text()
 
 
-def test_the_snapshot_sees_an_outside_write_that_keeps_the_counts(fresh):
+def test_the_snapshot_sees_an_outside_write_that_keeps_the_counts(own_server, fresh):
     _, base = fresh
+    base.connect(own_server[0], allow_writes=True)
     base.load([("a", "r", "b"), ("c", "r", "d")])
     assert base.paths("a", "b")["target"] == "b"
     base.cypher("MATCH (e {id: 'b'}) SET e.id = 'renamed'", write=True)

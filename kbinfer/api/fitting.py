@@ -151,7 +151,8 @@ def _require_unseen(
     if stored := int(graph.has(graph.encode(*triples)).sum()):
         raise InputError(
             f"{origin_of(test)}: {stored:,} of its facts are in the graph, so the result "
-            "would be too good. Give facts that were not loaded."
+            "would be too good. Give facts that were not loaded. For links and relations, "
+            f"--test {NONE} sets some aside."
         )
     if learned := _learned_count(context, name, model, triples):
         raise InputError(

@@ -16,6 +16,7 @@ from kbinfer.files import replacing
 from kbinfer.graph import Graph
 from kbinfer.store import loading, repair
 from kbinfer.store.content import Content
+from kbinfer.vocabulary import Vocabulary
 from kbinfer_loaders import datasets
 from kbinfer_loaders.batch import ReadOptions
 from kbinfer_loaders.sources import Source
@@ -66,14 +67,15 @@ def _preview(content: Content) -> dict[str, Any]:
 
 def _note_unused_names(context: Context, graph: Graph, names: pl.DataFrame) -> None:
     """A file of names often covers more than the graph, but the columns may also be swapped."""
-    unused = names.filter(graph.ids.find_all(names["id"].to_list()) < 0)
-    if len(unused) == len(names):
+    ids = names["id"].sort()
+    unused = ids.filter(Vocabulary.of(ids).positions_in(graph.ids) < 0)
+    if len(unused) == len(ids):
         example = f" Its first column must hold ids such as {graph.ids[0]!r}." if graph.size else ""
         context.progress.note(f"No row of --names matches an entity, so none was used.{example}")
     elif len(unused):
         context.progress.note(
             f"{len(unused):,} of {len(names):,} names match no entity, such as that of "
-            f"{unused['id'][0]!r}."
+            f"{unused[0]!r}."
         )
 
 

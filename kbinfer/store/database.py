@@ -100,6 +100,7 @@ class Database:
             self.close()
 
     def close(self) -> None:
+        self.__dict__.pop("_lookup", None)
         if connection := self.__dict__.pop("connection", None):
             connection.close()
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from importlib import resources
 from pathlib import Path
 
@@ -72,5 +73,6 @@ def environment(home: Path) -> dict[str, str]:
     """Return this process's environment, less anything that would configure Java or Neo4j."""
     foreign = ("NEO4J", "JAVA_", "_JAVA_", "JDK_JAVA_", "CLASSPATH")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    kept["LC_ALL"] = "C.UTF-8"  # Java takes the encoding of file names from the locale alone
+    if sys.getfilesystemencoding() == "utf-8":  # which Java can learn only from the locale
+        kept["LC_ALL"] = "C.UTF-8"
     return kept | {"NEO4J_HOME": str(home), "NEO4J_CONF": str(home / "conf")}
