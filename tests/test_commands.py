@@ -115,7 +115,10 @@ def test_evaluate_each_task(trained, base, withheld, given, world, tmp_path):
     labelled = pl.concat([withheld.with_columns(label=True), false.with_columns(label=False)])
     checked = base.evaluate("triple", test=labelled[::2], valid=labelled[1::2])
     assert checked["accuracy"] > 0.85
-    called = base.predict(queries=labelled[::2].select(TRIPLE), reasons=False)["probability"] >= 0.5
+    answers = base.predict(queries=labelled[::2].select(TRIPLE), reasons=False)
+    called = pl.Series(range(len(labelled[::2]))).is_in(
+        answers.filter(pl.col("probability") >= 0.5)["query"].to_list()
+    )  # a triple with an unknown entity gets no answer, and counts as called false
     assert checked["predict_accuracy"] == (called == labelled[::2]["label"]).mean()
     with pytest.raises(InputError, match="are in the graph"):
         base.evaluate("triple", test=given.with_columns(label=True))
