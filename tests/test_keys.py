@@ -72,6 +72,10 @@ def test_whole_numbers_are_found_whether_stored_as_integers_or_floats(own_server
     base.connect(uri, allow_writes=True)
     facts = [(f"N:-{i}.0", "r", f"N:{i}") for i in range(1, 301)]
     assert runs.write(base._database, "infer", "", findings_of(facts), ["r"])[1] == 300
+    admin.cypher("MATCH (n:N {key: 1}) CREATE (n)-[:$($type)]->(n)", {"type": "o`\\k"}, write=True)
+    base.review([(*facts[0], "accept"), ("N:2", "o`\\k", "N:3", "true"), (*facts[1], "yes")])
+    made = admin.cypher("MATCH ()-[r]->() WHERE r.origin IS NOT NULL RETURN type(r) AS type")
+    assert sorted(row["type"] for row in made) == ["o`\\k", "r", "r"]
 
 
 def test_entities_with_integer_ids_get_findings_decisions_and_loads(own_server, tmp_path):
